@@ -3,6 +3,7 @@
 from .budget import Budget
 from .client import Client, Models
 from .config import ModelSettings
+from .habits import Habits
 from .results import Call, EndpointError, OverBudget, Overflow, Refused, Reply, Role
 from .tokens import count_tokens
 
@@ -11,6 +12,7 @@ __all__ = [
     "Call",
     "Client",
     "EndpointError",
+    "Habits",
     "ModelSettings",
     "Models",
     "OverBudget",

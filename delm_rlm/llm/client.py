@@ -1,20 +1,32 @@
 """The long-lived client, and the metered view of it that a run uses."""
 
+import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
+from typing import Protocol
 
 from delm_rlm.errors import InputError
 
 from .budget import Amount, Budget
 from .config import ModelSettings
 from .exchange import Exchange
+from .habits import Habits
 from .limit import Limit
 from .model import Model
-from .results import Call, EndpointError, Reply, Role
+from .results import Call, Delay, EndpointError, ModelGone, Reply, Role
 from .tokens import Messages
 
 _EMBEDDED = "local"  # the name of the labeller that runs in this process, at no endpoint
+
+
+class Memory(Protocol):
+    """Where habits are kept between runs, under `Target.identity`."""
+
+    def recall(self, model: str) -> Habits | None: ...
+
+    def remember(self, model: str, habits: Habits) -> None: ...
 
 
 class Client:
@@ -23,6 +35,7 @@ class Client:
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
         self._models: dict[Role, Model] = {}
+        self.gone: list[Model] = []
         self._warming: threading.Thread | None = None
         limits: dict[str, Limit] = {}
         for role in ("root", "sub"):
@@ -57,11 +70,27 @@ class Client:
             self._warming = threading.Thread(target=load, name="delm-rlm-warm")
             self._warming.start()
 
-    def metered(self, budget: Budget, on_call: Callable[[Call], None]) -> "Models":
-        return Models(self, budget, on_call)
+    def replace_gone(self, gone: Model) -> bool:
+        """A sub-model that the user did not name gives way to the root model."""
+        if gone not in self.gone and gone.target.is_chosen_for_user:
+            root = self.settings.name("root")
+            own = {"sub_model": root, "sub_price": None, "sub_window": None}
+            self._models["sub"] = Model(self.settings.model_copy(update=own).target("sub"), gone.limit)
+            self.gone.append(gone)
+            logging.getLogger("delm_rlm").warning(
+                "The endpoint has no %s, so %s reads the rows too. For a cheaper one, name a --sub-model.",
+                gone.target.name,
+                root,
+            )
+        return gone in self.gone
+
+    def metered(
+        self, budget: Budget, on_call: Callable[[Call], None], memory: Memory | None = None
+    ) -> "Models":
+        return Models(self, budget, on_call, memory)
 
     async def close(self) -> None:
-        for model in self._models.values():
+        for model in [*self._models.values(), *self.gone]:
             if model.connection:
                 await model.connection.close()
 
@@ -69,38 +98,68 @@ class Client:
 class Models:
     """Calls charged to one budget. `on_call` hears of every request sent, failed ones too."""
 
-    def __init__(self, client: Client, budget: Budget, on_call: Callable[[Call], None]) -> None:
-        self._client, self._budget, self._on_call = client, budget, on_call
-        self._open: dict[Role, set[Exchange]] = {"root": set(), "sub": set()}
+    def __init__(
+        self, client: Client, budget: Budget, on_call: Callable[[Call], None], memory: Memory | None
+    ) -> None:
+        self._client, self._budget, self._on_call, self._memory = client, budget, on_call, memory
+        self._open: dict[Exchange, Model] = {}
+        self._remembered: dict[Model, Habits] = {}
 
-    async def complete(self, role: Role, messages: Messages, *, expected_output: int) -> Reply:
+    def model(self, role: Role) -> Model:
+        model = self._client.model(role)
+        if self._memory and model not in self._remembered:
+            if not model.has_replied and (habits := self._memory.recall(model.target.identity)):
+                model.habits, model.has_replied = habits, True
+            self._remembered[model] = Habits()
+        return model
+
+    def remember(self, role: Role) -> None:
+        model = self.model(role)
+        if self._memory and model.has_replied and model.habits != self._remembered[model]:
+            self._memory.remember(model.target.identity, model.habits)
+            self._remembered[model] = deepcopy(model.habits)
+
+    async def complete(
+        self, role: Role, messages: Messages, *, expected_output: int, routine: bool = False
+    ) -> Reply:
         """`expected_output` is the most visible tokens expected; room for reasoning is added to it.
 
         Raises Overflow, Refused, OverBudget or EndpointError.
         """
-        model, settings = self._client.model(role), self._client.settings
-        exchange = Exchange(model, settings, self._budget, self._on_call, messages, expected_output)
-        self._open[role].add(exchange)
+        model, settings = self.model(role), self._client.settings
+        exchange = Exchange(model, settings, self._budget, self._on_call, messages, expected_output, routine)
+        self._open[exchange] = model
         try:
             return await exchange.run()
         except EndpointError as error:
-            for other in self._open[role]:
+            for other in [other for other, its in self._open.items() if its is model]:
                 other.abandon(error)
-            raise
+            if not (isinstance(error, ModelGone) and self._client.replace_gone(model)):
+                raise
         finally:
-            self._open[role].remove(exchange)
+            del self._open[exchange]
+        return await self.complete(role, messages, expected_output=expected_output, routine=routine)
 
-    def require(self, role: Role, *, calls: int, tokens_in: int, tokens_out: int, what: str) -> None:
+    def stand_in(self, name: str) -> str:
+        """The name itself, or the root model's if that has taken its place."""
+        return self.name("root") if any(name == gone.target.name for gone in self._client.gone) else name
+
+    def delay(self) -> Delay | None:
+        return next(filter(None, (exchange.delay() for exchange in self._open)), None)
+
+    def require(
+        self, role: Role, *, calls: int, tokens_in: int, tokens_out: int, what: str, routine: bool = False
+    ) -> None:
         """Raise OverBudget if a job of this size, in all, cannot fit in what is left."""
         if calls <= 0:
             return
-        model = self._client.model(role)
-        tokens_out += calls * model.usual_thought
+        model = self.model(role)
+        tokens_out += calls * model.usual_thought(routine)
         each = model.prices.cost(-(-tokens_in // calls), -(-tokens_out // calls))  # rates go by a call's size
         self._budget.require(Amount.of(calls, tokens_in + tokens_out, each and each * calls), what)
 
     def window(self, role: Role) -> int:
-        return self._client.model(role).window
+        return self.model(role).window
 
     def name(self, role: Role) -> str:
-        return self._client.settings.name(role)
+        return self.model(role).target.name

@@ -1,5 +1,6 @@
 """The settings for models, endpoints and budgets, and how the sub-model's follow from the root's."""
 
+import hashlib
 import json
 import math
 import os
@@ -16,7 +17,7 @@ from . import quirks
 from .results import Role
 
 NO_MODEL = """Name a language model with --model, or set DELM_RLM_MODEL:
-  OpenAI     --model gpt-5, with OPENAI_API_KEY set
+  OpenAI     --model gpt-6.2-sol, with OPENAI_API_KEY set
   Ollama     --model qwen3 --base-url http://localhost:11434/v1
   any other  --model NAME --base-url URL, with DELM_RLM_API_KEY set if it needs a key
 With no key, `tally` can label with a small embedded model: --model local"""
@@ -34,6 +35,14 @@ class Target:
     extra: dict[str, Any]
     price: tuple[float, float] | None
     window: int | None
+    is_chosen_for_user: bool
+
+    @property
+    def identity(self) -> str:
+        """The same for the same model, reached the same way. A hash, since a URL may hold a key."""
+        return hashlib.sha256(
+            json.dumps([self.url, self.name, self.extra], sort_keys=True).encode()
+        ).hexdigest()
 
     def flag(self, option: str) -> str:
         return f"--sub-{option}" if self.role == "sub" else f"--{option}"
@@ -165,7 +174,8 @@ class ModelSettings(BaseSettings):
             key, extra = self.sub_api_key or key, self.sub_extra or extra
             price, window = self.sub_price or price, self.sub_window or window
         fields = json.loads(extra or "{}")
-        return Target(role, name, url, key, fields, _parse_price(price) if price else None, window)
+        chosen = name not in (self.model, self.sub_model)
+        return Target(role, name, url, key, fields, _parse_price(price) if price else None, window, chosen)
 
 
 def _explain(location: tuple[int | str, ...], message: str) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
@@ -11,9 +12,9 @@ from urllib.parse import parse_qsl, urlsplit
 from . import quirks
 from .budget import Amount, Budget
 from .config import ModelSettings
-from .model import MOST_ROOM, Model
+from .model import LEAST_CAP, MOST_ROOM, Model
 from .quirks import Fault
-from .results import Call, EndpointError, Overflow, Refused, Reply
+from .results import Call, Delay, EndpointError, ModelGone, Overflow, Refused, Reply
 from .tokens import Messages, most_tokens, prompt_tokens, was_truncated
 from .wire import Completion, Failure
 
@@ -28,6 +29,8 @@ _PAUSES = {
 # Give up sooner after this many in a row, if the endpoint has answered nobody meanwhile.
 _IN_SILENCE = {Fault.STALLED: 4, Fault.NO_SERVER: 8}
 _LONGEST_RETRY_AFTER = 300
+_NOTICEABLE_SECONDS, _STALL_SECONDS = 0.5, 10
+_FIRST_ROOM = 4096  # for a model that turns out to think
 
 
 class Exchange:
@@ -39,12 +42,14 @@ class Exchange:
         on_call: Callable[[Call], None],
         messages: Messages,
         expected: int,
+        routine: bool,
     ) -> None:
         self._model, self._settings, self._budget, self._on_call = model, settings, budget, on_call
         # A lone surrogate cannot be sent as UTF-8.
         self._messages = [m | {"content": m["content"].encode(errors="replace").decode()} for m in messages]
         self._prompt = prompt_tokens(self._messages)
-        self._expected = max(1, expected)
+        self._expected, self._routine = max(1, expected), routine
+        self._least = min(self._expected, LEAST_CAP)
         self._room: int | None = None  # for reasoning; None follows the model's
         self._cap = 0
         self._body: dict[str, Any] = {}
@@ -55,6 +60,8 @@ class Exchange:
         self._short_of_money = False
         self._waiting: asyncio.Timeout | None = None
         self._abandoned: EndpointError | None = None
+        self._started = time.monotonic()
+        self._setback: tuple[Failure, float] | None = None  # the latest, and when the first came
 
     async def run(self) -> Reply:
         target = self._model.target
@@ -76,8 +83,26 @@ class Exchange:
             self._waiting.reschedule(0)
         self._abandoned = error
 
+    def delay(self) -> Delay | None:
+        """What holds this exchange up, once that has lasted long enough to be worth a word."""
+        name, limit, now = self._model.target.name, self._model.limit, time.monotonic()
+        if self._setback and now - self._setback[1] > _NOTICEABLE_SECONDS and self._waiting:
+            failure = self._setback[0]
+            if failure.fault is Fault.THROTTLED:
+                asked = f", and asks for a wait of {failure.retry_after:,.0f} s" * (failure.retry_after >= 1)
+                return Delay("throttled", f"{name} is rate limited by its endpoint{asked}")
+            return Delay("retrying", f"trying {name} again after {self._said(failure)[:100]}")
+        silence = limit.silence
+        if silence > _STALL_SECONDS or (
+            silence and self._setback and self._setback[0].fault is Fault.STALLED
+        ):
+            return Delay("stalled", f"no reply from {name} for {silence:,.0f} s")
+        if self._waiting and limit.is_pacing and now - self._started > _NOTICEABLE_SECONDS:
+            return Delay("paced", f"keeping {name} to its rate limit")
+        return None
+
     def _wanted_cap(self) -> int:
-        room = self._model.room if self._room is None else self._room
+        room = self._model.room(self._routine) if self._room is None else self._room
         return self._model.cap(self._prompt, self._expected, room)
 
     def _worst(self, cap: int) -> Amount:
@@ -90,23 +115,25 @@ class Exchange:
                 async with asyncio.timeout(None) as self._waiting:
                     if not self._abandoned:
                         await asyncio.sleep(pause)
-                        await held.enter_async_context(self._model.limit.slot(self._prompt + self._expected))
+                        await held.enter_async_context(self._model.limit.slot())
                     if not self._abandoned:
                         wanted = self._wanted_cap()
+                        self._model.limit.count(self._prompt + wanted)  # quotas count the cap
                         least = min(wanted, self._expected)
                         self._cap, reserved = await self._budget.reserve(self._worst, wanted, least)
                         self._short_of_money = self._cap < wanted
                         return reserved
             finally:
                 self._waiting = None
-        raise EndpointError(str(self._abandoned))
+        assert self._abandoned
+        raise type(self._abandoned)(str(self._abandoned))
 
     async def _request(self, pause: float) -> Completion | Failure:
         model, limit = self._model, self._model.limit
         connection = model.connection or await asyncio.to_thread(model.connect)
         async with AsyncExitStack() as held:
             reserved = await self._admit(pause, held)
-            self._body = model.body(self._messages, self._cap)
+            self._body = model.body(self._messages, self._cap, self._routine)
             outcome: Completion | Failure = Failure(
                 Fault.STALLED, f"no reply in {self._settings.request_timeout:g} s (see --request-timeout)"
             )
@@ -119,7 +146,7 @@ class Exchange:
                 call = self._settle(outcome, reserved)
             if isinstance(outcome, Completion):
                 limit.succeeded()
-                limit.count(max(0, call.tokens_in + call.tokens_out - self._prompt - self._expected))
+                limit.count(max(0, call.tokens_in + call.tokens_out - self._prompt - self._cap))
             elif outcome.fault is Fault.THROTTLED and outcome.retry_after <= _LONGEST_RETRY_AFTER:
                 limit.throttled(flight, outcome.retry_after)
             return outcome
@@ -142,13 +169,15 @@ class Exchange:
                 f"The server read only {kept:,} of a prompt's {self._prompt:,} or so tokens. "
                 f"Give {model.target.name} a larger context window (on Ollama, OLLAMA_CONTEXT_LENGTH)."
             )
-        model.replied(completion)
-        if completion.reply.text.strip() or not completion.reply.cut_off:
+        reply = completion.reply
+        model.replied(completion, self._body, self._routine)
+        crowded_out = self._routine and completion.thought > self._cap - self._expected
+        if not reply.cut_off or (reply.text.strip() and not crowded_out):
             return True
         # Thinking used up the cap.
         if self._short_of_money:
             raise self._budget.exhausted(self._worst(self._wanted_cap()))
-        self._room = min(MOST_ROOM, 4 * self._cap)
+        self._room = min(MOST_ROOM, max(4 * self._cap, _FIRST_ROOM))
         return self._squeezed or self._wanted_cap() <= self._cap
 
     def _mend(self, failure: Failure) -> bool:
@@ -162,8 +191,11 @@ class Exchange:
                 raise Overflow(f"The prompt is too long for {target.name}: {self._said(failure)}")
             case Fault.REFUSED:
                 raise Refused(f"{target.name} refused the content: {self._said(failure)}")
-            case Fault.CAP_TOO_HIGH if self._cap > 256:
-                model.lower_cap(self._cap, failure.detail)
+            case Fault.CAP_TOO_HIGH | Fault.CAP_TOO_DEAR if model.lower_cap(
+                self._cap, failure.detail, self._least
+            ):
+                return True
+            case Fault.NO_SYSTEM_ROLE if model.drop_system_role(self._body):
                 return True
             case Fault.REJECTED if model.adapt(self._body, failure.detail):
                 return True
@@ -175,7 +207,7 @@ class Exchange:
 
     def _squeeze(self, failure: Failure) -> bool:
         """Give up room for reasoning, if that is what overflowed."""
-        fits = self._prompt + self._expected < self._model.window
+        fits = self._prompt + self._least < self._model.window
         if not fits or not quirks.matches(quirks.CAP_IN_OVERFLOW, failure.detail):
             return False
         if self._wanted_cap() >= self._cap:
@@ -190,6 +222,7 @@ class Exchange:
             self._in_silence.clear()
         self._in_silence[fault] += 1
         self._failures += 1
+        self._setback = failure, self._setback[1] if self._setback else time.monotonic()
         if failure.retry_after > _LONGEST_RETRY_AFTER:
             raise self._error(failure, f"asks for a wait of {failure.retry_after:,.0f} s")
         if self._failures > self._settings.request_retries or self._in_silence[fault] == _IN_SILENCE.get(
@@ -215,10 +248,12 @@ class Exchange:
         bad_key = f"{url} needs a key: set {variable}."
         if target.key:
             bad_key = f"{url} rejected the API key: check {variable}{'' if own else ' or OPENAI_API_KEY'}."
-        return EndpointError(
+        no_credit = f"The quota or credit at {url} is used up: {said}"
+        return (ModelGone if failure.fault is Fault.NO_MODEL else EndpointError)(
             {
                 Fault.BAD_KEY: bad_key,
-                Fault.NO_QUOTA: f"The quota or credit at {url} is used up: {said}",
+                Fault.NO_QUOTA: no_credit,
+                Fault.CAP_TOO_DEAR: no_credit,
                 Fault.NO_MODEL: f"{url} has no model {target.name!r}, or is not the API's base URL: {said}",
                 Fault.NO_SERVER: f"Cannot connect to {url}. Is the server running? {said}",
             }.get(failure.fault, f"{target.name} at {url} {gave_up}: {said}")

@@ -14,6 +14,7 @@ _BURST, _BURST_SPAN = 12, 16
 _STEADY, _STEADY_SPAN = 58, 128
 _SHRINK = 0.9
 _CAUTION = 32
+_CATCH_UP = 0.05  # seconds
 
 
 @dataclass(eq=False)
@@ -43,10 +44,20 @@ class Limit:
         self._freed = asyncio.Event()
         self._not_before = 0.0
         self._tokens_due = 0.0
+        self._quiet_since = 0.0
+
+    @property
+    def is_pacing(self) -> bool:
+        return self._turn.locked() and self._held < int(self.width)
+
+    @property
+    def silence(self) -> float:
+        """Seconds for which requests have been in flight with none answered."""
+        return time.monotonic() - self._quiet_since if self._flights else 0
 
     @asynccontextmanager
-    async def slot(self, tokens: int) -> AsyncIterator[None]:
-        """Wait, first come first served, until a request of about this size may go."""
+    async def slot(self) -> AsyncIterator[None]:
+        """Wait, first come first served, until a request may go. Then `count` its tokens at once."""
         async with self._turn:
             while True:
                 if self._held >= int(self.width):
@@ -58,7 +69,6 @@ class Limit:
                     break
             if rate := self._settings.requests_per_minute:
                 self._not_before = time.monotonic() + 60 / rate
-            self.count(tokens)
             self._held += 1
         try:
             yield
@@ -68,7 +78,8 @@ class Limit:
 
     def count(self, tokens: int) -> None:
         if rate := self._settings.tokens_per_minute:
-            self._tokens_due = max(self._tokens_due, time.monotonic()) + 60 * tokens / rate
+            # A timer wakes late, and the lost moments would add up.
+            self._tokens_due = max(self._tokens_due, time.monotonic() - _CATCH_UP) + 60 * tokens / rate
 
     @asynccontextmanager
     async def deadline(self) -> AsyncIterator[Flight]:
@@ -87,6 +98,8 @@ class Limit:
 
         async with asyncio.timeout(None) as timeout:
             timer = loop.call_later(seconds, check)
+            if not self._flights:
+                self._quiet_since = flight.heard
             self._flights.add(flight)
             try:
                 yield flight
@@ -95,7 +108,7 @@ class Limit:
                 self._flights.remove(flight)
 
     def succeeded(self) -> None:
-        now = time.monotonic()
+        now = self._quiet_since = time.monotonic()
         for flight in self._flights:
             if flight.turns:
                 flight.heard, flight.turns = now, flight.turns - 1

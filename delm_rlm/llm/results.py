@@ -1,6 +1,6 @@
-"""What a call gives back or raises. All of it pickles."""
+"""What a call gives back or raises."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from delm_rlm.errors import DelmError, Stopped
@@ -12,6 +12,13 @@ Role = Literal["root", "sub"]
 class Reply:
     text: str  # without reasoning; may be empty
     cut_off: bool = False
+    tokens: int = field(default=0, compare=False)  # of the text
+
+    @property
+    def said(self) -> str:
+        """For an error about a reply that could not be understood."""
+        line = " ".join(self.text[:1000].split())
+        return f"wrote {line[:120] + '...' * (len(line) > 120)!r}{', and was cut off' * self.cut_off}"
 
 
 @dataclass(frozen=True)
@@ -26,12 +33,24 @@ class Call:
     cost: float | None = None  # in dollars; None when the price is unknown
 
 
+@dataclass(frozen=True)
+class Delay:
+    """Why calls are waiting."""
+
+    cause: Literal["throttled", "retrying", "stalled", "paced"]
+    reason: str
+
+
 class OverBudget(Stopped):
     """A call or a job does not fit in what is left of the budget."""
 
 
 class EndpointError(Stopped):
     """A bad key, an unknown model, an empty quota, no server, or too many failures in a row."""
+
+
+class ModelGone(EndpointError):
+    """The endpoint has no model of that name."""
 
 
 class Overflow(DelmError):

@@ -17,6 +17,7 @@ from .tokens import count_tokens
 
 # Some chat templates open the tag themselves, so that the reply holds only its end.
 _THOUGHT = r"(?s)\s*<think>.*?(?:</think>|\Z)\s*|(?:(?!<think>|```).)*?(?:\A|\n)</think>(?:\n\s*|\Z)"
+_EMPTY_THOUGHT = 16  # tokens: the tags alone, or the end of a turn
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ def read(status: int, headers: Mapping[str, str], text: str) -> Completion | Fai
     content, cut_off = message.get("content"), quirks.matches(quirks.CUT_OFF_FINISH, finish)
     if isinstance(content, list):
         content = "".join(str(part.get("text", "")) for part in map(_first, content))
+    if calls := message.get("tool_calls"):  # no tool was offered, so the server has parsed the model's text
+        content = f"{content or ''}\n{json.dumps(calls)}".strip()
     if not isinstance(content, str):
         if not cut_off:
             return Failure(Fault.NO_CONTENT, "a reply with null content", usage=usage)
@@ -74,8 +77,14 @@ def read(status: int, headers: Mapping[str, str], text: str) -> Completion | Fai
     thought = str(message.get("reasoning") or message.get("reasoning_content") or "")
     if "think>" in content and (found := re.match(_THOUGHT, content)):
         thought, content = thought + found[0], content[found.end() :]
-    reply = Reply(content.encode(errors="replace").decode(), cut_off)
-    return Completion(reply, usage, usage.reasoning or count_tokens(thought))
+    written = content.encode(errors="replace")
+    # No token is shorter than a byte, so any beyond that are thinking that the server does not show.
+    unseen = usage.tokens_out - len(written)
+    thinking = usage.reasoning or max(count_tokens(thought), unseen)
+    thinking *= thinking > _EMPTY_THOUGHT or bool(usage.reasoning)
+    tokens = usage.tokens_out - thinking if usage.reasoning or not thinking else 0
+    visible = min(len(written), max(tokens, 0) or count_tokens(content))
+    return Completion(Reply(written.decode(), cut_off, visible), usage, thinking)
 
 
 def _first(value: Any) -> dict[str, Any]:
@@ -114,7 +123,9 @@ def _failure(status: int, headers: Mapping[str, str], error: Any, usage: Usage) 
     # OpenRouter passes on the provider's own error as `metadata.raw`.
     if raw := _first(fields.get("metadata")).get("raw"):
         message = f"{message}: {raw}"
-    labels = [f"{name}: {fields[name]}" for name in ("code", "type", "param", "n_ctx") if fields.get(name)]
+    named = _first(fields.get("metadata")) | fields
+    labels = [f"{name}: {named[name]}" for name in ("code", "type", "param", "n_ctx") if named.get(name)]
+    labels += [str(named.get("reason", ""))]
     detail = " ".join([*labels, message])[:4000]
     fault = quirks.classify(status, detail)
     return Failure(fault, f"HTTP {status}: {message}", detail, _retry_after(headers, detail), usage)
@@ -124,5 +135,6 @@ def _retry_after(headers: Mapping[str, str], detail: str) -> float:
     header = headers.get("retry-after", "")
     with suppress(ValueError, OverflowError):
         return max(0, parsedate_to_datetime(header).timestamp() - time.time())
-    said = re.search(r"(?:retry|try again) in ([\d.]+)s", detail)
-    return _number(headers.get("retry-after-ms")) / 1000 or _number(header) or _number(said and said[1])
+    said = re.search(r"(?:retry|try again) in (?:(\d+)m(?!s))?([\d.]+)(m?)s", detail)
+    seconds = 60 * _number(said[1]) + _number(said[2]) / (1000 if said[3] else 1) if said else 0
+    return _number(headers.get("retry-after-ms")) / 1000 or _number(header) or seconds

@@ -13,7 +13,8 @@ OPENAI, HERE, THERE = quirks.OPENAI_URL, "http://127.0.0.1:1/v1", "http://127.0.
 @pytest.mark.parametrize(
     ("options", "sub"),
     [
-        ({"model": "gpt-5"}, "gpt-5-mini"),
+        ({"model": "gpt-6.2-sol"}, "gpt-6-luna"),
+        ({"model": "gpt-5.2"}, "gpt-6-luna"),
         ({"model": "gpt-5-nano"}, "gpt-5-nano"),
         ({"model": "gpt-4.1"}, "gpt-4.1-mini"),
         ({"model": "unheard-of"}, "unheard-of"),

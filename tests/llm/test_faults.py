@@ -2,6 +2,7 @@ import asyncio
 import json
 import random
 import socket
+import time
 
 import pytest
 from endpoint import Response
@@ -63,6 +64,8 @@ async def test_every_call_gets_through_when_30_percent_fail(rig):
         (Response.no_quota(), "quota"),
         (Response.error(429, "x", code="project_spend_limit_exceeded"), "quota"),
         (Response.error(200, "Insufficient credits", code=402), "quota"),
+        (Response.error(402, "You requested up to 1124 tokens, but can only afford 40."), "quota"),
+        (Response.error(429, "Quota exceeded for metric: requests, limit: 0\nRetry in 3s"), "quota"),
         (Response.error(400, "Your credit balance is too low"), "quota"),
         (Response.error(400, f"odd\n\x1b[2Jheader: Bearer {KEY}"), "odd"),
         (Response.error(400, "Unknown name safety_settings"), "rejected the request"),
@@ -185,3 +188,56 @@ def test_any_body_is_read_as_a_completion_or_a_failure(status, content, usage, o
         outcome = wire.read(status, {}, json.dumps(body))
         assert outcome.usage.tokens_in >= 0 and outcome.usage.tokens_out >= 0
         assert isinstance(outcome, wire.Failure) or (status == 200 and isinstance(outcome.reply.text, str))
+
+
+async def test_credit_that_is_held_by_calls_in_flight_comes_back(rig):
+    held = Response.error(
+        402, "Not enough credit", {"Retry-After": "0"}, metadata={"reason": "in_flight_budget_exhausted"}
+    )
+    assert (await rig(held, "fine").ask()).text == "fine"
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        lambda cap, _: (
+            cap > 900 and Response.error(402, f"You requested up to {cap} tokens, but can only afford 900.")
+        ),
+        lambda cap, _: (
+            cap > 4096
+            and Response.error(
+                400, f"max_tokens={cap} cannot be greater than max_model_len=max_total_tokens=4096."
+            )
+        ),
+        lambda cap, prompt: (
+            prompt + cap > 8000
+            and Response.error(
+                413,
+                f"Request too large for model `m` on tokens per minute (TPM): Limit 8000, Requested {prompt + cap}",
+                code="rate_limit_exceeded",
+            )
+        ),
+    ],
+    ids=["OpenRouter", "vLLM", "Groq"],
+)
+async def test_a_cap_that_the_server_will_not_grant_is_lowered_once(rig, refusal):
+    r = rig(lambda request: refusal(request.cap, len(request.text) // 4) or "fine", model="qwen3")
+    assert [(await r.ask("row " * 2500, expected=2000)).text for _ in range(2)] == ["fine"] * 2
+    assert len(r.requests) == 3
+
+
+@pytest.mark.parametrize("words", ["System role not supported", "Developer instruction is not enabled for m"])
+async def test_a_model_with_no_system_role_gets_it_in_the_first_message(rig, words):
+    r = rig(lambda request: Response.error(400, words) if len(request.messages) > 1 else request.last)
+    messages = [{"role": "system", "content": "rules"}, {"role": "user", "content": "rows"}]
+    for _ in range(2):
+        assert (await r.models.complete("sub", messages, expected_output=9)).text == "rules\n\nrows"
+    assert len(r.requests) == 3
+
+
+async def test_the_pace_of_tokens_counts_the_cap(rig):
+    r = rig("ok", tokens_per_minute=600_000, extra={"max_tokens": 4000})
+    start = time.monotonic()
+    await r.ask()
+    await r.ask()
+    assert time.monotonic() - start >= 0.3
