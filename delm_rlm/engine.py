@@ -25,7 +25,7 @@ from delm_rlm.host import Check, Host
 from delm_rlm.host.kernels import Kernels
 from delm_rlm.host.tools import Tool, describe
 from delm_rlm.inputs import Input
-from delm_rlm.llm import Budget, Client
+from delm_rlm.llm import Budget, Client, Models
 from delm_rlm.peer import Peer
 from delm_rlm.results import Answer, read_answers
 from delm_rlm.semantic.local import LocalLabeller
@@ -36,6 +36,7 @@ from delm_rlm.together import side_by_side
 if TYPE_CHECKING:
     from delm_rlm.cluster.nodes import Nodes
 
+_SECONDS_BETWEEN_WAITS = 2
 _DECISIVE = ("fresh", "tolerance", "attempts", "max_turns", "max_depth", "dayfirst", "decimal")
 
 
@@ -100,7 +101,7 @@ class Engine:
             watermark = self.store.scalar("SELECT max(id) FROM judgements") or 0
             if request.prepare:
                 request.prepare(run)
-            async with self._reporting(host.board):
+            async with self._reporting(host.board, host.models):
                 if unanswered := await self._reuse_answers(host):
                     if any(request.models) and not request.local:
                         self.client.warm()
@@ -185,7 +186,7 @@ class Engine:
                 board.record.conclude(number, 0, current.id)
 
     @asynccontextmanager
-    async def _reporting(self, board: Board) -> AsyncIterator[None]:
+    async def _reporting(self, board: Board, models: Models) -> AsyncIterator[None]:
         """The callback follows the store's own record, so it works wherever the peers run."""
         last = max((event.id for event in board.record.events()), default=0)
 
@@ -197,7 +198,11 @@ class Engine:
                     self._on_event(event)
 
         async def follow() -> None:
+            told = 0.0
             while self._on_event:
+                if time.monotonic() > told + _SECONDS_BETWEEN_WAITS and (delay := models.delay()):
+                    told = time.monotonic()
+                    board.record.event("waiting", **vars(delay))
                 deliver()
                 await asyncio.sleep(0.1)
 

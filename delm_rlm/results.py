@@ -125,6 +125,8 @@ def _usage(board: Board, run: Run, reused: int) -> dict[str, Any]:
     totals: dict[str, Any] = {
         name: sum(used[name] for used in models.values()) for name in (*COUNTERS, "rows_reused")
     }
-    totals["rows_judged"] = models.get(run.settings["sub"], {}).get("rows_judged", 0)  # not second opinions
+    sub = models.get(run.settings["sub"], dict.fromkeys(COUNTERS, 0))
+    if sub["tokens_in"] or not sub["calls"]:  # or else it was gone, and the root model read the rows
+        totals["rows_judged"] = sub["rows_judged"]  # not second opinions
     costs = [used["cost"] for used in models.values() if used["tokens_in"]]
     return totals | {"cost": None if None in costs else sum(costs), "models": models}

@@ -41,6 +41,7 @@ def kind(request):
         ("You are one of", "turn"),
         ("You review", "review"),
         ("Give each", "label"),
+        ("Which label", "label"),
         ("Extract", "extract"),
     ]:
         if system.startswith(start):

@@ -100,15 +100,23 @@ class SharedContext:
         return [Pins(table["rows"].to_numpy(), table["judgements"].to_numpy()) for table in tables]
 
     def definitions(self) -> list[Listing]:
-        """Those of this input, and of earlier versions of it."""
+        """Those of this input, and of earlier versions of it, whose examples may have been deleted since."""
         rows = self._store.run(
-            "SELECT id, name, spec, example, min(time) AS time FROM definitions "
+            "SELECT id, name, spec, iif(input = :input, example, '') AS example, min(time) AS time, "
+            "iif(input = :input, '[]', borrowed) AS borrowed FROM definitions "
             f"WHERE (input = :input OR place = :place) AND {UNLESS_FRESH} GROUP BY id ORDER BY time",
             self._scope,
         )
-        return [Listing(r["id"], r["name"], json.loads(r["spec"]), r["example"], r["time"]) for r in rows]
+        return [
+            Listing(
+                r["id"], r["name"], json.loads(r["spec"]), r["example"], r["time"], json.loads(r["borrowed"])
+            )
+            for r in rows
+        ]
 
-    def define(self, definition: str, stem: str, spec: dict[str, Any], example: str) -> None:
+    def define(
+        self, definition: str, stem: str, spec: dict[str, Any], example: str, borrowed: list[str]
+    ) -> None:
         with self._store.transaction():
             if all(listing.id != definition for listing in self.definitions()):
                 self._store.insert(
@@ -118,5 +126,6 @@ class SharedContext:
                     name=f"{stem}_{definition[:5]}",
                     spec=json.dumps(spec),
                     example=example,
+                    borrowed=json.dumps(borrowed),
                     time=time.time(),
                 )

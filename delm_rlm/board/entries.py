@@ -127,3 +127,5 @@ class Listing:
     spec: dict[str, Any]
     example: str
     time: float
+    borrowed: list[str]
+    """Its phrases that stood in an earlier version of the input."""

@@ -64,8 +64,11 @@ CREATE INDEX replies_by_key ON replies (key);
 CREATE TABLE definitions (
     id TEXT NOT NULL, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, input TEXT NOT NULL,
     place TEXT NOT NULL, workspace TEXT NOT NULL, name TEXT NOT NULL, spec TEXT NOT NULL,
-    example TEXT NOT NULL, time REAL NOT NULL
+    example TEXT NOT NULL, time REAL NOT NULL, borrowed TEXT NOT NULL DEFAULT '[]'
 );
+
+-- `model` is a hash of the model's name, URL and extra fields.
+CREATE TABLE habits (model TEXT PRIMARY KEY ON CONFLICT REPLACE, spec TEXT NOT NULL);
 
 -- doubt: 0 none, 1 awaiting a second look, 2 marked as doubtful and kept.
 CREATE TABLE judgements (

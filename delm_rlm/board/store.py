@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from delm_rlm.errors import StoreError
 
-FORMAT = 1
+FORMAT = 2
 _APPLICATION = int.from_bytes(b"DeLM")
 _DAMAGE = ("SQLITE_NOTADB", "SQLITE_CORRUPT")
 
@@ -41,10 +41,10 @@ class Store:
                 "Upgrade, or name another folder with --store."
             )
         self._db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA foreign_keys=ON")
-        if not tables:
-            schema = Path(__file__).with_name("schema.sql").read_text()
+        if version < FORMAT:  # in one transaction, so that a crash leaves the store as it was
+            script = Path(__file__).with_name("from_format_1.sql" if tables else "schema.sql").read_text()
             stamp = f"PRAGMA user_version={FORMAT}; PRAGMA application_id={_APPLICATION}"
-            self._db.executescript(f"BEGIN; {schema}; {stamp}; COMMIT")
+            self._db.executescript(f"BEGIN IMMEDIATE; {script}; {stamp}; COMMIT")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

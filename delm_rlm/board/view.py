@@ -28,7 +28,7 @@ def definition_line(listing: Listing) -> str:
 
 def _line(item: Entry | Listing) -> str:
     if isinstance(item, Listing):
-        return f"- {definition_line(item)}; used on texts like {item.example!r}"
+        return f"- {definition_line(item)}" + f"; used on texts like {item.example!r}" * bool(item.example)
     caveat = "" if item.status in ("verified", "supported") else f" [{item.status}]"
     if item.kind == "OUTLINE":
         return item.gist

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from delm_rlm.board import Board
+from delm_rlm.board.entries import Listing
+from delm_rlm.board.habits import StoredHabits
 from delm_rlm.board.runs import Run
 from delm_rlm.board.store import Store
 from delm_rlm.host.kernels import Kernels
 from delm_rlm.host.tools import Tool, Tools
 from delm_rlm.inputs import Input
 from delm_rlm.llm import Budget, Client, Models
+from delm_rlm.semantic.borrowed import found_in
 from delm_rlm.semantic.free import FreeCalls
 from delm_rlm.semantic.judge import Judge
 from delm_rlm.semantic.local import LocalLabeller
@@ -42,7 +45,8 @@ class Host:
         local: LocalLabeller | None,
     ) -> "Host":
         board = Board(store, run)
-        models = client.metered(budget, lambda call: board.record.spend(calls=1, **vars(call)))
+        habits = StoredHabits(store, run.settings["fresh"])
+        models = client.metered(budget, lambda call: board.record.spend(calls=1, **vars(call)), habits)
         judge = Judge(store, run, models, 2 * client.settings.concurrency, local)
         free = FreeCalls(models, board.record, {"root": run.settings["root"], "sub": run.settings["sub"]})
         return Host(run, kernels, board, models, judge, free, Tools(tools, board.record, run.id), checks)
@@ -50,6 +54,11 @@ class Host:
     @property
     def input(self) -> Input:
         return self.kernels.input
+
+    def offered_definitions(self) -> list[Listing]:
+        """Those that a model may be shown: none quotes a row that has since been deleted."""
+        listed = self.board.context.definitions()
+        return [each for each in listed if found_in(self.input.rows, each.borrowed) == each.borrowed]
 
     @property
     def tool_docs(self) -> dict[str, str]:

@@ -19,6 +19,7 @@ from delm_rlm.host import Host
 from delm_rlm.host.trace import CitedClaim, Parsed, Proposal, Readings, Step
 from delm_rlm.kernel.data import positions
 from delm_rlm.semantic.audit import LowAgreement
+from delm_rlm.semantic.borrowed import borrowed
 from delm_rlm.semantic.definition import Definition, flatten
 from delm_rlm.semantic.free import NoReply
 from delm_rlm.semantic.judge import fingerprint
@@ -229,7 +230,7 @@ class Calls:
         if self.mode == "replay" or any(each.id == definition.id for each in listed):
             return definition
         if (known := self.known_definitions) is not None and self._host.run.settings["sharing"]:
-            for each in listed:
+            for each in self._host.offered_definitions():
                 if each.id not in known and each.spec["terms"].keys() == definition.terms.keys():
                     known.add(each.id)
                     raise CallError(
@@ -240,7 +241,8 @@ class Calls:
         example = next(
             (text for text in map(flatten, texts.slice(0, 50).drop_null().to_pylist()) if text), ""
         )
-        context.define(definition.id, kind, definition.spec, values.shorten(example, 120))
+        taken = [] if self.task.planned else borrowed(definition, self._host.input.rows)
+        context.define(definition.id, kind, definition.spec, values.shorten(example, 120), taken)
         return definition
 
     def _is_located(self, rows: np.ndarray, texts: pa.ChunkedArray) -> bool:

@@ -16,6 +16,7 @@ from delm_rlm.report.wording import counted, duration, money, one_line
 
 Listener = Callable[[Event], None]
 MOST_PEERS_SHOWN, MOST_REJECTIONS_PIPED, SECONDS_BETWEEN_LINES = 8, 5, 15
+_SECONDS_A_WAIT_IS_SHOWN = 3
 
 
 def verdict(event: Event) -> str:
@@ -35,6 +36,7 @@ class Progress:
         self._spent = {"calls": 0, "cost": None}
         self._first: Event | None = None
         self._left: float | None = None
+        self._waiting: Event | None = None
 
     def update(self, event: Event) -> None:
         data = event.data
@@ -51,6 +53,8 @@ class Progress:
             self.peers[event.peer] = "idle"
         elif event.kind in ("admitted", "rejected"):
             self.verdicts.append(event)
+        elif event.kind == "waiting":
+            self._waiting = event
         elif event.kind == "progress":
             self.done, self.needed = data["done"], data["needed"]
             first = self._first = self._first or event
@@ -63,6 +67,8 @@ class Progress:
             parts.append(f"about {duration(self._left)} left")
         if calls := self._spent["calls"]:
             parts.append(f"{counted(calls, 'call')}, {money(self._spent)}")
+        if self._waiting and time.time() < self._waiting.time + _SECONDS_A_WAIT_IS_SHOWN:
+            parts.append(f"waiting: {one_line(self._waiting.data['reason'])}")
         return " | ".join([duration(time.time() - self.started), *parts])
 
     def __rich__(self) -> Group:
@@ -75,7 +81,7 @@ class Progress:
         return Group(
             bar,
             Text(),  # the bar does not end its line
-            line(self.summary(), "bold"),
+            Text(self.summary(), "bold"),
             *(
                 line(f"{name}: {doing}", "dim" * (doing == "idle"))
                 for name, doing in peers[:MOST_PEERS_SHOWN]
@@ -89,14 +95,18 @@ class Progress:
 @contextmanager
 def on_stderr() -> Iterator[Listener]:
     progress, console, printed = Progress(), Console(stderr=True), 0.0
+    causes: set[str] = set()
 
     def print_some(event: Event) -> None:
         nonlocal printed
         progress.update(event)
         if event.kind == "rejected" and progress.seen["rejected"] <= MOST_REJECTIONS_PIPED:
             print(one_line(verdict(event), 300), file=sys.stderr)
-        elif event.kind in ("thinking", "progress") and event.time > printed + SECONDS_BETWEEN_LINES:
+        elif (event.kind == "waiting" and event.data["cause"] not in causes) or (
+            event.kind in ("thinking", "progress", "waiting") and event.time > printed + SECONDS_BETWEEN_LINES
+        ):
             printed = event.time
+            causes.add(event.data.get("cause", ""))
             doing = [one_line(progress.peers[event.peer])] if event.peer in progress.peers else []
             print(" | ".join([progress.summary(), *doing]), file=sys.stderr)
 

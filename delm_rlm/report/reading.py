@@ -1,6 +1,5 @@
 """A stored run, read back: its answers, tasks, entries and cost."""
 
-from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -73,7 +72,9 @@ class Report:
             "tally": None if self.tally is None else self.tally.summary(),
             "tasks": [fields(task, "name parent state peer brief reason entry") for task in self.tasks],
             "entries": [fields(entry, "id name kind status gist task run code") for entry in self.entries],
-            "definitions": [asdict(each) for each in self.board.context.definitions()],
+            "definitions": [
+                fields(each, "id name spec example time") for each in self.board.context.definitions()
+            ],
             "rejections": [fields(event, "time peer data") for event in self.rejections],
             "usage": self.usage,
         }

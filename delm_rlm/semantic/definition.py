@@ -14,11 +14,16 @@ from pydantic import FiniteFloat, TypeAdapter
 
 from delm_rlm import prompts
 from delm_rlm.errors import InputError
+from delm_rlm.llm import count_tokens
+from delm_rlm.semantic.label_reader import LabelReader, Reading
+from delm_rlm.semantic.replies import TableRow
 from delm_rlm.values import INVISIBLE, digest
 
 MAX_TERMS = 1000
 FIELD_TYPES: dict[str, Any] = {"str": str, "int": int, "float": FiniteFloat, "bool": bool, "date": dt.date}
-_WRAPPING = " \t*`'\"."
+_FIELD_TOKENS = {"str": 24, "int": 5, "float": 7, "bool": 2, "date": 10}
+_NUMBER_TOKENS = 4  # a row's number, the line's end, and a mark of doubt or two brackets
+_EMPTY_CELLS = ("", "-", "null", "none", "n/a")
 
 
 def flatten(text: str) -> str:
@@ -98,33 +103,46 @@ class Definition:
         return 3 if self.kind == "labels" else 3 + 8 * len(self.terms)
 
     @cached_property
-    def _spellings(self) -> dict[str, str]:
-        forms = ("{0}", "{0} {1}", "{0} ({1})", "{0} = {1}", "{0}: {1}")
-        coded = {
-            form.format(code, name).casefold(): name for name, code in self.codes.items() for form in forms
-        }
-        return coded | {name.casefold(): name for name in self.terms}
+    def plain_prompt(self) -> str:
+        """For one row, and a model that cannot follow a format."""
+        return prompts.render("label_one", definition=self) if self.kind == "labels" else self.system_prompt
 
-    def read(self, answer: str) -> tuple[str, bool] | None:
-        """The value to store and whether it was marked as doubtful, or None if the answer is invalid."""
+    @cached_property
+    def row_tokens(self) -> int:
+        """The most that a reply in the format is expected to take for one row."""
         if self.kind == "fields":
-            return self._read_fields(answer)
-        answer = answer.casefold()
-        if label := self._spellings.get(answer) or self._spellings.get(answer.strip(_WRAPPING)):
-            return label, False
-        marked = answer.rstrip(_WRAPPING).removesuffix("?").rstrip()
-        if label := self._spellings.get(marked) or self._spellings.get(marked.strip(_WRAPPING)):
-            return label, True
-        return None
+            return _NUMBER_TOKENS + sum(_FIELD_TOKENS[name] for name in self.types.values())
+        return _NUMBER_TOKENS + max(map(count_tokens, self.codes.values() or self.terms))
 
-    def _read_fields(self, answer: str) -> tuple[str, bool] | None:
+    @property
+    def fields(self) -> list[str]:
+        return list(self.terms) if self.kind == "fields" else []
+
+    @cached_property
+    def _labels(self) -> LabelReader:
+        return LabelReader(self.terms, self.codes)
+
+    def read(self, said: Any, row: str) -> Reading | None:
+        """None if what the model said of this row is no valid answer."""
+        return self._read_fields(said) if self.kind == "fields" else self._labels.read(said, row)
+
+    def _read_fields(self, said: Any) -> Reading | None:
         try:
-            fields = json.loads(answer)
-            if isinstance(fields, dict) and fields.keys() == self.terms.keys():
-                fields = [fields[name] for name in self.terms]
+            if isinstance(said, str):
+                text = said.strip("`* ")
+                said, end = json.JSONDecoder().raw_decode(text)
+                if not isinstance(said, list | dict) or any(mark in text[end:] for mark in "[{"):
+                    return None
+            if isinstance(said, TableRow):
+                said = {
+                    name: None if cell.casefold() in _EMPTY_CELLS else cell for name, cell in said.items()
+                }
+            if isinstance(said, dict):
+                named = {name.casefold(): value for name, value in said.items()}
+                said = [named[name.casefold()] for name in self.terms]
             adapter = _fields_adapter(tuple(self.types.values()))
-            return adapter.dump_json(adapter.validate_python(fields)).decode(), False
-        except (ValueError, RecursionError):
+            return adapter.dump_json(adapter.validate_python(said)).decode(), False
+        except (ValueError, KeyError, RecursionError):
             return None
 
 

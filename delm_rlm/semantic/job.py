@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from delm_rlm.board.judgements import Judgements, text_key
 from delm_rlm.llm import Models, count_tokens
-from delm_rlm.semantic.batches import BATCH_ROWS, BATCH_TOKENS, Row
+from delm_rlm.llm.habits import BATCH_ROWS
+from delm_rlm.semantic.batches import BATCH_TOKENS, Row
 from delm_rlm.semantic.definition import Definition, flatten
 
 AUDIT_ROWS = 50
@@ -77,17 +78,17 @@ class Job:
         self.sample = sorted({*self.sample, *texts.sample()})[:AUDIT_ROWS]
         return True
 
-    @property
-    def calls(self) -> int:
+    def calls(self, batch_rows: int = BATCH_ROWS) -> int:
         rows = len(self.missing)
-        return min(rows, math.ceil(max(rows / BATCH_ROWS, self.tokens / BATCH_TOKENS)))
+        return min(rows, math.ceil(max(rows / batch_rows, self.tokens / BATCH_TOKENS)))
 
-    def require_budget(self, models: Models, other_calls: int) -> None:
-        rows = len(self.missing)
+    def require_budget(self, models: Models, batch_rows: int, other_calls: int) -> None:
+        rows, calls = len(self.missing), self.calls(batch_rows)
         models.require(
             "sub",
-            calls=self.calls and self.calls + other_calls,
-            tokens_in=self.tokens + 2 * rows + self.calls * count_tokens(self.definition.system_prompt),
+            calls=calls and calls + other_calls,
+            tokens_in=self.tokens + 2 * rows + calls * count_tokens(self.definition.system_prompt),
             tokens_out=rows * self.definition.reply_tokens,
             what=f"Judging {rows:,} new rows",
+            routine=True,
         )

@@ -30,7 +30,6 @@ from delm_rlm.together import all_of
 from delm_rlm.values import digest, shorten
 
 SECOND_LOOK_SHARE, FEWEST_SECOND_LOOKS, MOST_SECOND_LOOKS = 0.02, 10, 200
-ROOT_BATCH_ROWS = 25
 OVERLAPPED_CALLS = 64
 """A job this small costs cents, so it does not wait for its audit."""
 _LOCAL_ROWS = 1000
@@ -56,7 +55,6 @@ class Judge:
     ) -> None:
         self._store, self._run, self._record = store, run, Record(store, run)
         self._models, self._width, self._local = models, width, local
-        self._names: dict[Role, str] = {"root": run.settings["root"], "sub": run.settings["sub"]}
         self._judgements: dict[str, Judgements] = {}
         self._senders: dict[tuple[str, Role], Sender] = {}
         self._surveys: dict[str, Job] = {}
@@ -67,6 +65,11 @@ class Judge:
         self._wanted: dict[str, set[bytes]] = defaultdict(set)
         self._done, self._reported = 0, 0.0
         self._latest: tuple[tuple[str, str, int], Judged] | None = None
+
+    @property
+    def _names(self) -> dict[Role, str]:
+        names = self._run.settings
+        return {"root": names["root"], "sub": self._models.stand_in(names["sub"])}
 
     def _stored(self, definition: str) -> Judgements:
         if definition not in self._judgements:
@@ -152,19 +155,24 @@ class Judge:
 
     async def _work(self, job: Job, consult: bool, texts: Texts | Sequence[Row]) -> None:
         audit = self._wants_audit(job)
-        if not self._local:
-            job.require_budget(self._models, other_calls=3 * audit)
-        calls = job.calls
-        self._wanted[job.definition.id] |= job.missing
+        definition, rows, calls = job.definition, len(job.missing), job.calls()
+        if rows and not self._local:
+            job.require_budget(self._models, self._sender(definition, "sub").size.rows, 3 * audit)
+        self._wanted[definition.id] |= job.missing
         job.missing.clear()  # so that each key is freed as its row is judged
         if audit:
-            self._audited.add(job.definition.id)
+            self._audited.add(definition.id)
             overlap = texts and calls <= min(OVERLAPPED_CALLS, self._width)
-            first = self._pay(job.definition, texts if overlap else job.sample)
-            await all_of(first, self._second_opinion(job.definition, job.sample))
-            self._conclude_audit(job.definition, job.sample, consult)
-        if calls:
-            await self._pay(job.definition, texts)
+            first = self._pay(definition, texts if overlap else job.sample, rows)
+            sub = self._models.model("sub")
+            if sub.target.is_chosen_for_user and not sub.has_replied:  # the root may have to stand in for it
+                await first
+                await self._second_opinion(definition, job.sample)
+            else:
+                await all_of(first, self._second_opinion(definition, job.sample))
+            self._conclude_audit(definition, job.sample, consult)
+        if rows:
+            await self._pay(definition, texts, rows)
 
     def _has_second_opinion(self, definition: Definition) -> bool:
         return definition.kind == "labels" and self._names["root"] != self._names["sub"]
@@ -187,6 +195,8 @@ class Judge:
             self._conclude_audit(definition, texts.sample(), consult=True)
 
     def _conclude_audit(self, definition: Definition, sample: Sequence[Row], consult: bool) -> None:
+        if not self._has_second_opinion(definition):
+            return
         stored = self._stored(definition.id)
         opinions = [(text, *(stored.by(name, key) for name in self._names.values())) for key, text in sample]
         if not (compared := [opinion for opinion in opinions if None not in opinion]):
@@ -198,10 +208,10 @@ class Judge:
             self._wanted.pop(definition.id, None)
             raise LowAgreement(prompts.render("low_agreement", audit=audit, disputed=disputed[:8]))
 
-    async def _pay(self, definition: Definition, texts: Texts | Sequence[Row]) -> None:
+    async def _pay(self, definition: Definition, texts: Texts | Sequence[Row], job: int) -> None:
         stored = self._stored(definition.id)
         if not self._local:
-            return await self._sender(definition, "sub").send(texts, stored.__contains__, self._width)
+            return await self._sender(definition, "sub").send(texts, stored.__contains__, self._width, job)
         wanted = (row for row in texts if row[0] not in stored)
         while chunk := dict(itertools.islice(wanted, _LOCAL_ROWS)):
             labels = await asyncio.to_thread(self._local.label, list(chunk.values()))
@@ -217,7 +227,7 @@ class Judge:
         stored, root = self._stored(definition.id), self._sender(definition, "root")
         with suppress(OverBudget):  # the rows have their judgement without it
             await root.send(
-                rows, lambda key: bool(stored.by(self._names["root"], key)), self._width, ROOT_BATCH_ROWS
+                rows, lambda key: bool(stored.by(self._names["root"], key)), self._width, len(rows)
             )
 
     async def _look_again(self, definition: Definition, texts: Texts) -> None:
@@ -244,11 +254,13 @@ class Judge:
     async def _alone(self, definition: Definition) -> AsyncIterator[None]:
         """Another process that wants the same rows waits, and then finds them stored."""
         name = digest(definition.id, self._run.input, self._run.settings["fresh"] and self._run.workspace)
-        while name not in self._locks:
+        for tries in itertools.takewhile(lambda _: name not in self._locks, itertools.count()):
             if lock := self._store.try_lock(name):
                 self._locks[name] = lock
-            else:
-                await asyncio.sleep(0.1)
+                break
+            if tries % 10 == 5:
+                self._record.event("waiting", cause="locked", reason="another run is judging these rows")
+            await asyncio.sleep(0.1)
         self._lock_holders[name] += 1
         try:
             yield

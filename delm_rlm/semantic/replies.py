@@ -1,25 +1,136 @@
-"""Reading a labelling reply, and trusting no more of it than is certain."""
+"""Reading a reply about numbered rows in whatever layout it has, and trusting no more than is certain."""
 
+import json
 import re
 from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, TypeVar
 
-from delm_rlm.semantic.definition import Definition
+T = TypeVar("T")
 
-_LINE = re.compile(r"[\s*`>#-]*(\d{1,9})(?!\d)\**(?:[.):,|]|\s+[-:|=]\s)?\s*(.*)")
+_ROW = r"(?:(?:row|item|line|text|no)\.? ?#? ?)?"
+_LINE = re.compile(
+    rf"[\s*_`>#\[(\"•-]{{0,12}}{_ROW}(\d{{1,9}})(?!\d)[*_`\]\"]*(?:[.):,|]|\s{{0,9}}(?:->|=>|→|[–—:=])|\s{{1,9}}[-|]\s)?"
+    r"(?:\*\*(?=\s|$))?\s*(.*)",
+    re.IGNORECASE,
+)
+_CONTINUATION = re.compile(r"[\s*_>•-]{0,12}(?:label|category|answer|code)[*_]*:.*", re.IGNORECASE)
+_NUMBER_KEYS = ("row", "row_number", "row number", "number", "#", "no", "no.", "n", "index", "id", "line")
+_JSON_NUMBER = re.compile(r'(?:\{\s*"\w+":\s*"?|["\[])(\d{1,9})\b')
+_JSON_START = re.compile(r"^[ \t]*(?:```(?:json)?[ \t]*)?(?=[\[{])", re.MULTILINE)
 
 
-def read_reply(text: str, size: int, cut_off: bool, definition: Definition) -> dict[int, tuple[str, bool]]:
-    """Answers by position in the batch. A row that is absent has to be asked again."""
-    lines = text.split("\n")
-    answers: dict[int, list[tuple[str, bool] | None]] = defaultdict(list)
-    for line in lines[:-1] if cut_off else lines:
-        if match := _LINE.fullmatch(line.rstrip()):
-            answers[int(match[1])].append(definition.read(match[2]))
-    if not answers or min(answers) < 1 or max(answers) > size:
+class TableRow(dict[str, str]):
+    """A table's cells, under its headings. Unlike JSON's values, all are text."""
+
+
+def read_reply(
+    text: str, size: int, read: Callable[[int, Any], T | None], fields: Collection[str] = ()
+) -> dict[int, T]:
+    """Answers by position in the batch. A row that is absent has to be asked again.
+
+    `read` takes a position and what was said of that row: a text, or a list or dict of values.
+    `fields` are names that belong to an answer, and so are not a row's number.
+    """
+    said = _said(text, fields)
+    answers = _accounted_for(said, size, read)
+    # One row cannot be miscounted, so its answer needs no number.
+    is_bare = (
+        size == 1 and not answers and (not said or (len(said) == 1 and (said[0][0] != 1 or not said[0][1])))
+    )
+    return {0: answer} if is_bare and (answer := read(0, next(_documents(text), text.strip()))) else answers
+
+
+def rows_reached(text: str, size: int, read: Callable[[int, Any], Any], fields: Collection[str] = ()) -> int:
+    """How many rows an untrusted reply has an answer for, which tells how it went wrong."""
+    if text.lstrip("` \njson").startswith(("{", "[")):  # JSON that is cut off does not parse
+        return len({number for number in map(int, _JSON_NUMBER.findall(text)) if 0 < number <= size})
+    return len({n for n, said in _said(text, fields) if 0 < n <= size and read(n - 1, said)})
+
+
+def _said(text: str, fields: Collection[str]) -> list[tuple[int, Any]]:
+    return list(_from_json(text, fields)) or list(_from_lines(text, fields))
+
+
+def _accounted_for(
+    said: list[tuple[int, Any]], size: int, read: Callable[[int, Any], T | None]
+) -> dict[int, T]:
+    by_row: dict[int, list[Any]] = defaultdict(list)
+    for number, answer in said:
+        by_row[number - 1].append(answer)
+    if not by_row or min(by_row) < 0 or max(by_row) >= size:
         return {}  # invented or shifted numbers
-    if len(answers) < size:
-        # A model that drops a row and counts on looks like one that stops early, or repeats a number.
-        stopped_early = max(answers) < size and not cut_off
-        if stopped_early or any(len(given) > 1 for given in answers.values()):
-            return {}
-    return {number - 1: given[0] for number, given in answers.items() if given[0] and len(set(given)) == 1}
+    # A model that drops a row and counts on looks like one that stops early, or repeats a number.
+    if len(by_row) < size and (size - 1 not in by_row or len(said) > len(by_row)):
+        return {}
+    answers = {at: [read(at, answer) for answer in given] for at, given in by_row.items()}
+    return {at: first for at, (first, *rest) in answers.items() if first and all(first == r for r in rest)}
+
+
+def _from_lines(text: str, fields: Collection[str]) -> Iterator[tuple[int, Any]]:
+    found: list[tuple[int, Any]] = []
+    header: list[str] = []
+    for line in map(str.strip, text.split("\n")):
+        if line.startswith("|"):
+            cells = [cell.strip(" \t*`").replace(r"\|", "|") for cell in re.split(r"(?<!\\)\|", line)[1:]]
+            cells = cells[:-1] if line.endswith("|") else cells
+            if cells and (number := _number(cells[0])) is not None:
+                if len(header) == len(cells) == len(set(header)):
+                    found.append((number, TableRow(zip(header[1:], cells[1:], strict=True))))
+                else:  # without headings, nothing says which field a cell is
+                    found.append((number, " | ".join(cells[1:]) if fields else cells[1:]))
+            elif not found and line.strip("|-: "):
+                header = cells
+        elif match := _LINE.fullmatch(line):
+            found.append((int(match[1]), match[2]))
+        elif found and isinstance(found[-1][1], str) and _CONTINUATION.fullmatch(line) and not fields:
+            number, before = found.pop()
+            found.append((number, [before, line]))
+    return iter(found)
+
+
+def _number(value: Any) -> int | None:
+    match = isinstance(value, int | str) and _LINE.fullmatch(str(value).replace("_", " "))
+    return int(match[1]) if match and not match[2] else None
+
+
+class _Object(dict[str, Any]):
+    """A JSON object that keeps a repeated key, which a dict would hide."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.pairs = pairs
+
+
+def _documents(text: str) -> Iterator[Any]:
+    """The JSON objects and arrays that start a line, and end one."""
+    decoder, done = json.JSONDecoder(object_pairs_hook=_Object), 0
+    for start in _JSON_START.finditer(text):
+        if start.end() >= done:
+            try:
+                document, done = decoder.raw_decode(text, start.end())
+            except (ValueError, RecursionError):
+                continue
+            if not text[done : done + 200].partition("\n")[0].strip(" \t\r,`"):
+                yield document
+
+
+def _from_json(text: str, fields: Collection[str]) -> Iterator[tuple[int, Any]]:
+    def rows(node: Any, is_item: bool) -> Iterator[tuple[int, Any]]:
+        if isinstance(node, _Object):
+            keys = {key.casefold(): key for key in node if key not in fields}
+            key = next((keys[name] for name in _NUMBER_KEYS if name in keys), None)
+            if key and (number := _number(node[key])) is not None:
+                yield number, {name: value for name, value in node.items() if name != key}
+            elif None not in (numbers := [_number(name) for name, _ in node.pairs]):
+                yield from ((n or 0, value) for n, (_, value) in zip(numbers, node.pairs, strict=True))
+            elif not is_item:  # a wrapper, as in {"labels": [...]}
+                yield from (row for value in node.values() for row in rows(value, False))
+        elif isinstance(node, list) and not is_item:
+            yield from (row for item in node for row in rows(item, True))
+        # With fields, [7, "Ann"] may be two values and no number.
+        elif isinstance(node, list) and len(node) == 2 and not fields and (number := _number(node[0])):
+            yield number, node[1]
+
+    for document in _documents(text):
+        yield from rows(document, False)

@@ -1,7 +1,5 @@
 """Model turns and kernel cells, in alternation, until the task ends or the turns do."""
 
-import re
-import textwrap
 import time
 from collections.abc import Sequence
 
@@ -13,7 +11,8 @@ from delm_rlm.board.record import Turn
 from delm_rlm.board.runs import Run
 from delm_rlm.gate.flow import rebound_names
 from delm_rlm.inputs.preview import preview
-from delm_rlm.llm import Overflow, Refused, count_tokens
+from delm_rlm.llm import Overflow, Refused, Reply, count_tokens
+from delm_rlm.tasks.cells import CUT_OFF, find_cell
 from delm_rlm.tasks.delegation import may_delegate
 from delm_rlm.tasks.work import Ending, Observation, Work
 
@@ -21,9 +20,6 @@ OUTPUT_TOKENS = 3500
 PROMPT_TOKENS = 12_000
 """Past this, old observations are shortened."""
 REPLY_TOKENS = 2000
-_CELL = re.compile(
-    r"```(?:python3?|py)[ \t]*\r?\n(.*?)(?:^[ \t]*```|```[ \t]*\Z)", re.DOTALL | re.MULTILINE | re.IGNORECASE
-)
 
 
 class Conversation:
@@ -48,13 +44,13 @@ class Conversation:
             if is_last and number > 1 and len(self._task.questions) == 1:
                 prompt += "\n\n" + prompts.render("last_turn")
             try:
-                cell = _CELL.search(await self._turn(number, prompt))
+                cell = find_cell(reply := await self._turn(number, prompt))
             except (Overflow, Refused) as error:
                 return Ending("failed", f"the model did not take its prompt: {error}")
-            seen = await self._run_cell(textwrap.dedent(cell[1])) if cell else None
+            seen = await self._run_cell(cell.code) if cell else None
             if seen and seen.ending:
                 return seen.ending
-            trouble = _trouble(seen)
+            trouble = _trouble(seen) if seen else f"the reply had no code: the model {Reply(reply).said}"
             if is_last or (seen and any(r and r.check == "question" for _, r in seen.verdicts)):
                 break
             any_worked |= bool(seen and not any(step.error for step in seen.steps))
@@ -76,9 +72,8 @@ class Conversation:
             record.event("thinking", self._work.peer, task=self._task.name, turn=number)
             room, _ = self._room()
             reply = await self._host.models.complete("root", self._messages, expected_output=room)
-            turn = Turn(
-                self._task.name, self._task.round, number, self._work.peer, prompt, reply.text, time.time()
-            )
+            text = reply.text + CUT_OFF * reply.cut_off
+            turn = Turn(self._task.name, self._task.round, number, self._work.peer, prompt, text, time.time())
             record.add_turn(turn)
         self._messages.append({"role": "assistant", "content": spoken(turn.reply)})
         return turn.reply
@@ -118,7 +113,7 @@ class Conversation:
         fresh = [entry for entry in entries if entry.name not in readings.entries]
         readings.entries.update({entry.name: entry.id for entry in fresh})
         definitions = [
-            d for d in context.definitions() if d.id not in self._known and host.run.settings["sharing"]
+            d for d in host.offered_definitions() if d.id not in self._known and host.run.settings["sharing"]
         ]
         self._known.update(listing.id for listing in definitions)
         is_opening = len(self._messages) == 1
@@ -176,18 +171,16 @@ def system_prompt(run: Run, task: Task) -> str:
 
 def spoken(reply: str) -> str:
     """A reply up to the end of its cell. What follows is invented, and must not come back as if seen."""
-    cell = _CELL.search(reply)
-    return reply[: cell.end()] if cell else values.shorten(reply, 1500) or "(nothing)"
+    cell = find_cell(reply)
+    return reply[: cell.end] if cell else values.shorten(reply, 1500) or "(nothing)"
 
 
 def _fitted(text: str, tokens: int) -> str:
     return values.shorten(text, len(text) * tokens // max(1, count_tokens(text)))
 
 
-def _trouble(seen: Observation | None) -> str:
+def _trouble(seen: Observation) -> str:
     """Other peers may read this, so it names the check and not the rejected value."""
-    if seen is None:
-        return "the reply had no code"
     if checks := [rejection.check for _, rejection in seen.verdicts if rejection]:
         return f"the {checks[-1]} check rejected it"
     errors = [step.error for step in seen.steps if step.error]

@@ -24,7 +24,8 @@ def right(request):
 def test_each_kind_of_bad_reply_ends_in_the_right_labels(model, workspace):
     rows = tickets(50).sample(frac=1, random_state=0)
     opened = workspace(rows)
-    again = {"cut off": 30, "dropped": 1, "repeated": 1, "invented label": 1}
+    opened.label("body", LABELS)  # so that the model is known, and one bad reply changes no size
+    again = {"dropped": 1, "repeated": 1, "invented label": 1}
     for name, fault in REPLY_FAULTS.items():
         model.requests.clear()
         model.label = lambda r, fault=fault: (

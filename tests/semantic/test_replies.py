@@ -1,9 +1,11 @@
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from delm_rlm.semantic import replies
 from delm_rlm.semantic.definition import Definition, flatten
-from delm_rlm.semantic.replies import read_reply
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 DEFINITIONS = [
@@ -31,28 +33,109 @@ def lines(answers, first=1, form="{} {}"):
     return [form.format(number, answer) for number, answer in enumerate(answers, first)]
 
 
-def read(reply, labels, definition, cut_off=False):
+def read_reply(text, size, definition, rows=()):
+    def read(at, said):
+        return definition.read(said, rows[at] if rows else "some text")
+
+    return replies.read_reply(text, size, read, definition.fields)
+
+
+def read(reply, labels, definition):
     """The positions that are trusted. Each of them has to be right."""
-    answers = read_reply("\n".join(reply), len(labels), cut_off, definition)
+    answers = read_reply("\n".join(reply), len(labels), definition)
     assert all(label == labels[at] for at, (label, _) in answers.items())
     return set(answers)
 
 
-@seeded
-@given(batches(), st.sampled_from(["{} {}", "{}. {}", "{}: {}\r", "- {}) {}", "**{}** {}"]), st.randoms())
-def test_a_whole_reply_is_read_in_any_order_and_dress(batch, form, chance):
-    definition, labels, spelled, _ = batch
-    reply = chance.sample(lines(spelled, form=form), len(labels))
-    assert len(read(["Here they are:", "```", *reply, "```"], labels, definition)) == len(labels)
+LINES = [
+    *(
+        "{} {}",
+        "{}. {}",
+        "{}: {}\r",
+        "- {}) {}",
+        "**{}** {}",
+        "Row {}: {}",
+        "{} - {}",
+        "{}. **{}**",
+        "[{}] `{}`",
+    ),
+    *("**Row {}:** {}", "{} → {}", "| {} | {} |", "{} | {}", "{}. Label: {}", "{}. some text -> {}"),
+    *("{}: {} (it says so)", "{} {} - it says so", "{}. **{}**: it says so", "{} {}, because it says so"),
+    *("**Row {}**\nLabel: {}\nReason: it says so", '{{"row": {}, "label": "{}"}}', "{}\t{}"),
+]
+LAYOUTS = [
+    lambda pairs: json.dumps({str(number): said for number, said in pairs}, indent=2),
+    lambda pairs: json.dumps([{"row": number, "label": said, "reason": "a bug"} for number, said in pairs]),
+    lambda pairs: json.dumps({"labels": [{"id": str(number), "category": said} for number, said in pairs]}),
+    lambda pairs: json.dumps([list(pair) for pair in pairs], indent=1),
+    lambda pairs: (
+        "| Row | Text | Label |\n|--:|---|:--|\n" + "".join(f"| {n} | bug | **{s}** |\n" for n, s in pairs)
+    ),
+    *(lambda pairs, form=form: "\n".join(form.format(*pair) for pair in pairs) for form in LINES),
+]
 
 
-@seeded
-@given(batches(), st.integers(0, 10_000))
-def test_a_reply_cut_anywhere_keeps_its_whole_lines(batch, cut):
-    definition, labels, spelled, _ = batch
-    text = "\n".join(lines(spelled))
-    text = text[: cut % (len(text) + 1)]
-    assert read([text], labels, definition, cut_off=True) == set(range(text.count("\n")))
+@pytest.mark.parametrize("layout", LAYOUTS, ids=range(len(LAYOUTS)))
+@settings(seeded, max_examples=15)
+@given(batch=batches(), chance=st.randoms())
+def test_a_whole_reply_is_read_in_any_order_and_layout_and_a_shifted_one_in_none(layout, batch, chance):
+    definition, labels, spelled, at = batch
+
+    def reply(pairs):
+        return ["Here they are:", "```", layout(pairs), "```", "Let me know if you need more."]
+
+    shuffled = chance.sample(list(enumerate(spelled, 1)), len(labels))
+    assert len(read(reply(shuffled), labels, definition)) == len(labels)
+    for shifted in (spelled[:at] + spelled[at + 1 :], spelled[: at + 1] + spelled[at:]):
+        assert read(reply(list(enumerate(shifted, 1))), labels, definition) == set()
+
+
+@pytest.mark.parametrize(
+    ("said", "label"),
+    [
+        ("bug - not billing, as nothing was charged", "bug"),
+        ("other (neither billing nor a bug)", "other"),
+        ("bug: the billing page crashes", "bug"),
+        ("Billing: my card fails - bug", "bug"),
+        ("The label is **bug**.", "bug"),
+        ("This text is about billing.", "billing"),
+        ("Billing: my card fails", None),
+        ("Billing: my card...", None),
+        ("bug or billing", None),
+        ("bug, billing", None),
+        ("bug/billing", None),
+        ("bug (or billing)", None),
+        ("bug - actually, it is billing", None),
+        ("bug -> billing", None),
+        ("not billing", None),
+        ("This is not a bug.", None),
+        ("bugs", None),
+        ("billing-related crash", None),
+        ("Most of these are about billing.", None),
+    ],
+)
+def test_what_could_mean_two_labels_or_only_repeats_the_row_means_none(said, label):
+    for reply in (f"1 {said}", said):
+        found = read_reply(reply, 1, DEFINITIONS[0], ["Billing: my card fails"])
+        assert found == ({0: (label, False)} if label else {})
+
+
+@pytest.mark.parametrize("reply", ['["bug", "other"]', "bug\nother", '{"1": "bug", "1": "other"}'])
+def test_rows_without_their_own_numbers_are_not_believed(reply):
+    assert read_reply(reply, 2, DEFINITIONS[0]) == {}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        'Row 1: `[3, "Ann"]` (as stated)\nRow 2: {"name": null, "amount": 4}',
+        '[{"row": 1, "amount": 3, "name": "Ann"}, {"row": 2, "amount": 4, "name": null}]',
+        '{"1": [3, "Ann"], "2": {"amount": 4, "name": null}}',
+        "| # | Name | Amount |\n|---|---|---|\n| 1 | Ann | 3 |\n| 2 | null | 4 |",
+    ],
+)
+def test_fields_are_read_in_any_layout(reply):
+    assert read_reply(reply, 2, FIELDS) == {0: ('[3,"Ann"]', False), 1: ("[4,null]", False)}
 
 
 @seeded
@@ -91,9 +174,9 @@ def test_a_row_answered_twice_counts_only_if_both_agree(batch):
 
 
 @seeded
-@given(st.text('012 \n.-?ab[]",'), st.integers(1, 3), st.booleans(), st.sampled_from(DEFINITIONS))
-def test_any_text_gives_only_rows_of_the_batch_and_labels_of_the_definition(text, size, cut_off, definition):
-    for at, (label, _) in read_reply(text, size, cut_off, definition).items():
+@given(st.text('012 \n.-?ab[]{}|:",'), st.integers(1, 3), st.sampled_from(DEFINITIONS))
+def test_any_text_gives_only_rows_of_the_batch_and_labels_of_the_definition(text, size, definition):
+    for at, (label, _) in read_reply(text, size, definition).items():
         assert 0 <= at < size and label in definition.terms
 
 
@@ -105,8 +188,8 @@ def test_a_flattened_row_is_one_line_for_good(text):
 
 
 def test_a_question_mark_is_doubt_unless_it_belongs_to_the_label():
-    assert read_reply("1 bug?\n2 Bug.", 2, False, DEFINITIONS[0]) == {0: ("bug", True), 1: ("bug", False)}
-    assert read_reply("1 a?", 1, False, DEFINITIONS[3]) == {0: ("a?", False)}
+    assert read_reply("1 bug?\n2 Bug.", 2, DEFINITIONS[0]) == {0: ("bug", True), 1: ("bug", False)}
+    assert read_reply("1 a?", 1, DEFINITIONS[3]) == {0: ("a?", False)}
 
 
 @pytest.mark.parametrize(
@@ -115,8 +198,8 @@ def test_a_question_mark_is_doubt_unless_it_belongs_to_the_label():
     ids=range(7),
 )
 def test_fields_that_do_not_fit_are_asked_again(answer):
-    assert read_reply(f'1 [3, "Ann"]\n2 {answer}', 2, False, FIELDS) == {0: ('[3,"Ann"]', False)}
+    assert read_reply(f'1 [3, "Ann"]\n2 {answer}', 2, FIELDS) == {0: ('[3,"Ann"]', False)}
 
 
 def test_a_model_that_runs_on_in_spaces_does_not_stall_the_reader():
-    assert read_reply(f"1 bug{' ' * 2_000_000}x", 1, False, DEFINITIONS[0]) == {}
+    assert read_reply(f"1 bug{' ' * 2_000_000}x", 1, DEFINITIONS[0]) == {}
