@@ -1,6 +1,6 @@
 """A DataFrame in; labels, counts and a typed answer out. Each row is paid for once.
 
-DELM_RLM_MODEL=gpt-5 python examples/pipeline.py
+DELM_RLM_MODEL=gpt-6.2-sol python examples/pipeline.py
 """
 
 from pathlib import Path

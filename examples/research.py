@@ -1,7 +1,7 @@
 """A question that takes several hops, answered from a folder with two tools and cited.
 
 pip install bm25s
-DELM_RLM_MODEL=gpt-5 python examples/research.py [FOLDER [QUESTION]]
+DELM_RLM_MODEL=gpt-6.2-sol python examples/research.py [FOLDER [QUESTION]]
 """
 
 import sys
