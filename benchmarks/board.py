@@ -1,10 +1,13 @@
-"""Claims and admissions a second on one board, with 1, 8 and 64 peers that do nothing else.
+"""Claims and admissions a second on one board, and what a kernel costs on this machine and through Ray.
 
     python benchmarks/board.py
 
-A claim takes a task and ends it. An admission publishes an entry with a small value. Peers run as they do in
-the product: on the store's own event loop, or in the actors of a local Ray cluster, where an actor stands for
-a node. Each figure is from a new store, and is the median of the trials.
+A claim takes a task and ends it. An admission publishes an entry with a small value. 1, 8 and 64 peers do
+nothing else, on the store's own event loop, as in the product. Each figure is from a new store, and is the
+median of the trials.
+
+Kernels hold 1,000 short rows. The cluster is `local`, so no network is crossed. Loading is timed once, and
+includes starting Ray. The rest are medians: starting a kernel, running `pass`, and an empty call to the host.
 """
 
 import argparse
@@ -12,114 +15,104 @@ import asyncio
 import statistics
 import tempfile
 import time
+from collections.abc import Awaitable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import ray
+import harness
+import pyarrow as pa
+from delm_sandbox import Message
 
 from delm_rlm import values
 from delm_rlm.board import Board, runs
 from delm_rlm.board.entries import Entry
 from delm_rlm.board.queue import Task
 from delm_rlm.board.store import Store
-from delm_rlm.cluster import node
-from delm_rlm.cluster.connection import connected
-from delm_rlm.cluster.serving import Serving
-from delm_rlm.host import Host
+from delm_rlm.cluster.kernels import RayKernels
+from delm_rlm.host.kernels import Kernels, LocalKernels
+from delm_rlm.inputs import Input
+from delm_rlm.settings import Settings
 
 PEERS = (1, 8, 64)
 JOBS = ("claims", "admissions")
+KERNELS, STATEMENTS, CALLS = 10, 10, 50
+CALLING = f"from delm_sandbox import Message, guest\nfor _ in range({CALLS}): guest.call('x', Message())"
 
 
-class Idle:
-    """Stands for the services other than the board."""
-
-    def unused(self) -> None:
-        raise NotImplementedError
-
-
-class BusyPeer:
-    def __init__(self, host: Any, name: str) -> None:
-        self.board, self.request, self.name = host.board, host.run.request, name
-
-    async def work(self) -> None:
-        for number in range(self.request["each"]):
-            if self.request["job"] == "claims":
-                self.board.queue.end(self.board.queue.claim(self.name), "done")
-            else:
-                entry = Entry(f"{self.name} {number}", "VALUE", "a count", "verified")
-                self.board.context.admit(entry, values.encode(number))
-            await asyncio.sleep(0)
+async def keep_busy(board: Board, peer: str, job: str, operations: int) -> None:
+    for number in range(operations):
+        if job == "claims":
+            board.queue.end(board.queue.claim(peer), "done")
+        else:
+            board.context.admit(
+                Entry(f"{peer} {number}", "VALUE", "a count", "verified"), values.encode(number)
+            )
+        await asyncio.sleep(0)
 
 
-class BusyNode(node.Node):
-    """The product's actor, with busy peers in it and no kernels."""
+async def timed(work: Awaitable[Any], seconds: list[float]) -> Any:
+    started = time.perf_counter()
+    result = await work
+    seconds.append(time.perf_counter() - started)
+    return result
 
-    def __init__(self) -> None:
-        super().__init__()
-        node.Peer, self._kernels = BusyPeer, True
 
-
-async def rate(job: str, peers: int, total: int, actors: list[Any]) -> float:
-    each = total // peers
+async def rate(job: str, peers: int, total: int) -> float:
+    each, seconds = total // peers, []
     settings = {"root": "", "sub": "", "fresh": False, "tolerance": None}
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(Store(Path(folder))) as store,
-        runs.begin(
-            store, runs.Run("input", "place", "workspace", {"job": job, "each": each}, settings)
-        ) as run,
+        runs.begin(store, runs.Run("input", "place", "workspace", {}, settings)) as run,
     ):
         board = Board(store, run)
         board.queue.start([Task(f"task {number}") for number in range(each * peers)])
-        unused: Any = Idle()
-        host = Host(run, unused, board, unused, unused, unused, unused)
-        started = time.perf_counter()
-        await asyncio.gather(
-            *(
-                Serving(host, f"peer {n}").run_on(actors[n % len(actors)])
-                if actors
-                else BusyPeer(host, f"peer {n}").work()
-                for n in range(peers)
-            )
+        await timed(
+            asyncio.gather(*(keep_busy(board, f"peer {n}", job, each) for n in range(peers))), seconds
         )
-        seconds = time.perf_counter() - started
         done = [task for task in board.queue.tasks() if task.state == "done"]
         assert len(done if job == "claims" else board.context.of_run()) == each * peers
-    return each * peers / seconds
+    return each * peers / seconds[0]
 
 
-async def table(where: str, actors: list[Any], options: argparse.Namespace) -> None:
-    await rate("admissions", 8, 64, actors)  # imports and connections
+async def kernel_costs(kernels: Kernels) -> list[str]:
+    async def reply(name: str, message: Message) -> Message:
+        return Message()
+
+    load, starts, statements, calls = [], [], [], []
+    try:
+        await timed(kernels.load(), load)
+        for _ in range(KERNELS):
+            kernel = await timed(kernels.start(reply, False), starts)
+            for _ in range(STATEMENTS):
+                await timed(kernel.run("pass"), statements)
+            assert not (await timed(kernel.run(CALLING, trusted=True), calls)).error
+            await kernel.close()
+    finally:
+        await kernels.close()
+    medians = [statistics.median(starts), statistics.median(statements), statistics.median(calls) / CALLS]
+    return [f"{load[0]:.1f} s", *(f"{1000 * seconds:.1f} ms" for seconds in medians)]
+
+
+async def measure(operations: int, trials: int) -> None:
+    await rate("admissions", 8, 64)  # imports
+    harness.header("Peers", "Claims/s", "Admissions/s")
     for peers in PEERS:
-        rates = [
-            statistics.median(
-                [await rate(job, peers, options.operations, actors) for _ in range(options.trials)]
-            )
-            for job in JOBS
-        ]
-        print(
-            f"| {where} | {peers} | {min(peers, len(actors))} | {rates[0]:,.0f} | {rates[1]:,.0f} |",
-            flush=True,
-        )
+        rates = [[await rate(job, peers, operations) for _ in range(trials)] for job in JOBS]
+        harness.row(peers, *(f"{statistics.median(each):,.0f}" for each in rates))
+    settings, input = Settings(), Input(pa.table({"text": [f"row {n}" for n in range(1000)]}), False, "rows")
+    harness.header("Kernels run", "Load the input", "Start a kernel", "One statement", "One call")
+    harness.row("on this machine", *await kernel_costs(LocalKernels(settings.sandbox(), input)))
+    harness.row("on Ray", *await kernel_costs(RayKernels("local", settings, input)))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--operations", type=int, default=1024, help="in one trial, over all peers")
     parser.add_argument("--trials", type=int, default=3)
-    parser.add_argument(
-        "--actors", type=int, default=4, help="the most actors that the peers are spread over"
-    )
     options = parser.parse_args()
-    print("| Peers run | Peers | Actors | Claims/s | Admissions/s |\n|---|--:|--:|--:|--:|")
-    asyncio.run(table("in one process", [], options))
-    with connected("local"):
-        actors = [
-            ray.remote(num_cpus=0, enable_task_events=False)(BusyNode).remote() for _ in range(options.actors)
-        ]
-        asyncio.run(table("on Ray", actors, options))
+    asyncio.run(measure(options.operations, options.trials))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from delm_sandbox import Sandbox
 
@@ -22,7 +22,7 @@ from delm_rlm.gate.gate import answer_name
 from delm_rlm.gate.stale import Refresher
 from delm_rlm.gate.verdict import Rejection
 from delm_rlm.host import Check, Host
-from delm_rlm.host.kernels import Kernels
+from delm_rlm.host.kernels import Kernels, LocalKernels
 from delm_rlm.host.tools import Tool, describe
 from delm_rlm.inputs import Input
 from delm_rlm.llm import Budget, Client, Models
@@ -32,9 +32,6 @@ from delm_rlm.semantic.local import LocalLabeller
 from delm_rlm.settings import Settings
 from delm_rlm.tasks.work import weaken
 from delm_rlm.together import side_by_side
-
-if TYPE_CHECKING:
-    from delm_rlm.cluster.nodes import Nodes
 
 _SECONDS_BETWEEN_WAITS = 2
 _DECISIVE = ("fresh", "tolerance", "attempts", "max_turns", "max_depth", "dayfirst", "decimal")
@@ -55,13 +52,16 @@ class Request:
 
 
 class Engine:
-    """Use it from one event loop. An evaluation shares a client and a budget among many."""
+    """Use it from one event loop. An evaluation shares a client and a budget among many.
+
+    `sandbox` is for a caller that has started one early, to save time.
+    """
 
     def __init__(
         self,
         input: Input,
         settings: Settings,
-        sandbox: Sandbox,
+        sandbox: Sandbox | None,
         client: Client,
         *,
         tools: Sequence[Tool] = (),
@@ -75,19 +75,28 @@ class Engine:
         self._tools, self._tool_docs, self._on_event = tools, describe(tools), on_event
         self.gate, self.sharing, self.code = gate, sharing, code
         self._workspace = secrets.token_hex(8)
-        self._nodes: Nodes | None = None
-        if settings.cluster:
-            from delm_rlm.cluster import nodes
-
-            self._nodes = nodes.Nodes(settings.cluster, settings)
-        self.store = Store(settings.store)
-        self.kernels = Kernels(sandbox, input)
+        self._sandbox, self.input = sandbox, input
+        self._local_kernels: LocalKernels | None = None
+        self.kernels = self._choose_kernels()
         self.input = self.kernels.input
+        self.store = Store(settings.store)
+
+    def _choose_kernels(self) -> Kernels:
+        if not self.settings.cluster:
+            return self.local_kernels()
+        from delm_rlm.cluster.kernels import RayKernels
+
+        return RayKernels(self.settings.cluster, self.settings, self.input)
+
+    def local_kernels(self) -> Kernels:
+        """Kernels on this machine, even if runs use a cluster."""
+        if not self._local_kernels:
+            self._local_kernels = LocalKernels(self._sandbox or self.settings.sandbox(), self.input)
+        return self._local_kernels
 
     async def close(self) -> None:
-        if self._nodes:
-            await self._nodes.close()
-        await self.kernels.close()
+        for kernels in {self.kernels, self._local_kernels or self.kernels}:
+            await kernels.close()
         self.store.close()
 
     def host(self, run: Run, checks: Sequence[Check] = (), local: LocalLabeller | None = None) -> Host:
@@ -106,7 +115,7 @@ class Engine:
                     if any(request.models) and not request.local:
                         self.client.warm()
                     # No jail, no paid call.
-                    await (self._nodes.load(self.input) if self._nodes else self.kernels.load())
+                    await self.kernels.load()
                     host.board.queue.start(request.tasks(unanswered))
                     await self._run_peers(host)
                     await self._refresh_answers(host)
@@ -167,11 +176,7 @@ class Engine:
         return [number for number in range(len(run.questions)) if 0 not in board.record.outcomes(number)]
 
     async def _run_peers(self, host: Host) -> None:
-        names = [f"peer {n + 1}" for n in range(self.settings.peers)]
-        await side_by_side(
-            self._nodes.work(host, n, name) if self._nodes else Peer(host, name).work()
-            for n, name in enumerate(names)
-        )
+        await side_by_side(Peer(host, f"peer {n + 1}").work() for n in range(self.settings.peers))
 
     async def _refresh_answers(self, host: Host) -> None:
         """A second look for one question may have changed a label that another had already read."""
@@ -187,7 +192,7 @@ class Engine:
 
     @asynccontextmanager
     async def _reporting(self, board: Board, models: Models) -> AsyncIterator[None]:
-        """The callback follows the store's own record, so it works wherever the peers run."""
+        """The callback follows the store's own record."""
         last = max((event.id for event in board.record.events()), default=0)
 
         def deliver() -> None:

@@ -20,7 +20,7 @@ class Settings(ModelSettings):
         description="The folder that keeps all that was paid for.",
     )
     fresh: bool = Field(False, description="Ignore what is stored.")
-    cluster: str | None = Field(None, description="Run the peers on a Ray cluster: its address, or `local`.")
+    cluster: str | None = Field(None, description="Run kernels on a Ray cluster: its address, or `local`.")
     attempts: int = Field(
         1, ge=1, le=16, description="How many peers try each question, by different routes."
     )

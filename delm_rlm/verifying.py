@@ -1,5 +1,7 @@
 """Checking a finished run again, from the input and the store alone."""
 
+from dataclasses import replace
+
 from delm_rlm import values
 from delm_rlm.board import runs
 from delm_rlm.board.entries import PASSED, Entry
@@ -16,7 +18,7 @@ async def verify(engine: Engine, name: str | None) -> list[str]:
     if engine.input.digest != run.input:
         sizes = f"{run.request['rows']:,} rows then, {len(engine.input.rows):,} now"
         return [f"The input has changed since the run ({sizes})."]
-    host, problems = engine.host(run), []
+    host, problems = replace(engine.host(run), kernels=engine.local_kernels()), []
     checked: dict[int, str | None] = {}
     for number in range(len(run.questions)):
         outcome = host.board.record.outcomes(number).get(0)

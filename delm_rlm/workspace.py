@@ -171,8 +171,8 @@ class Workspace:
         self.settings = Settings(**settings)
         self._client, self._loop = Client(self.settings), _Loop()
         with ExitStack() as on_failure:
-            sandbox = self.settings.sandbox()
-            on_failure.callback(self._loop.close, sandbox.close)
+            sandbox = None if self.settings.cluster else self.settings.sandbox()
+            on_failure.callback(self._loop.close, *([sandbox.close] if sandbox else []))
             # These imports are slow, and the kernels' template starts meanwhile.
             import pandas as pd
 

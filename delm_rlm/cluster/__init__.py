@@ -1,4 +1,7 @@
-"""Peers on a Ray cluster. Their kernels run on its nodes; the store, the keys and the budget stay here."""
+"""Kernels on the nodes of a Ray cluster. Peers, the store, the keys and the budget stay here.
+
+kernels.py (this process) ⇄ driver.py (a child, which alone uses Ray) ⇄ node.py (in an actor on each node)
+"""
 
 from importlib.util import find_spec
 

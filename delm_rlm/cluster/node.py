@@ -1,134 +1,126 @@
-"""The actor that holds one input on one node, and runs peers on it.
+"""One input's kernels on one node, and the messages by which the user's process works them.
 
-An actor cannot call the driver, so a peer's calls go out as the stream that `work` yields.
+Each message is about one kernel. `Load`, `Start` and `Run` are each answered by a result or an exception.
 """
 
 import asyncio
 import itertools
-import threading
-import time
-from collections.abc import AsyncIterator, Coroutine
-from concurrent.futures import Future, InvalidStateError
+import pickle
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from importlib.metadata import version
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
-from weakref import WeakValueDictionary
 
-import ray
-from ray import cloudpickle
+from delm_sandbox import CallError, Message, Outcome
 
-from delm_rlm.board.queue import Task
-from delm_rlm.cluster.services import Offer
-from delm_rlm.host.kernels import Kernels
+from delm_rlm.host.kernels import Kernel, LocalKernels
 from delm_rlm.inputs import Input
-from delm_rlm.peer import Peer
 from delm_rlm.settings import Settings
 
-Call = tuple[int, bytes | None]
-"""A number, and the pickled method and arguments. None withdraws the call of that number."""
-_LULL_SECONDS = 0.05
+
+@dataclass(frozen=True)
+class Load:
+    input: Input
+    settings: dict[str, Any]
 
 
-class _Lull:
-    """When one peer finds nothing to claim, so have its neighbours: their polls would hold up busy peers."""
+@dataclass(frozen=True)
+class Start:
+    with_context: bool
 
-    def __init__(self) -> None:
-        self._until = 0.0
 
-    def share(self, queue: Any) -> None:
-        claim, is_open = queue.claim, queue.is_open
+@dataclass(frozen=True)
+class Run:
+    code: str
+    echo: bool
+    trusted: bool
 
-        def claim_after_lull(peer: str) -> Task | None:
-            if time.monotonic() < self._until:
-                return None
-            if not (task := claim(peer)) and is_open():
-                self._until = time.monotonic() + _LULL_SECONDS
-            return task
 
-        queue.claim = claim_after_lull
-        queue.is_open = lambda: time.monotonic() < self._until or is_open()
+class Close:
+    pass
+
+
+@dataclass(frozen=True)
+class Call:
+    """From a kernel to the host. Many may be unanswered at once."""
+
+    number: int
+    name: str
+    message: Message
+
+
+@dataclass(frozen=True)
+class Reply:
+    number: int
+    result: Message | CallError
+
+
+def frame(kernel: int, message: object) -> bytes:
+    body = pickle.dumps((kernel, message), protocol=5)
+    return len(body).to_bytes(8) + body
+
+
+async def frames(reader: asyncio.StreamReader) -> AsyncIterator[tuple[int, Any]]:
+    with suppress(EOFError, OSError):
+        while True:
+            yield pickle.loads(await reader.readexactly(int.from_bytes(await reader.readexactly(8))))
 
 
 class Node:
-    def __init__(self) -> None:
-        # Peers block on the board, so they cannot share the loop by which its replies arrive.
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, name="peers", daemon=True).start()
-        self._kernels: Kernels | None = None
-        self._lulls: WeakValueDictionary[str, _Lull] = WeakValueDictionary()
-        self._numbers = itertools.count()
-        self._unanswered: dict[int, Future[Any]] = {}
-        self._lines: dict[tuple[str, str], asyncio.Queue[Call | None]] = {}
+    def __init__(self, write: Callable[[bytes], None]) -> None:
+        self._write = write
+        self._provider: LocalKernels | None = None
+        self._kernels: dict[int, Kernel] = {}
+        self._requests: dict[int, asyncio.Task[None]] = {}
+        self._replies: dict[int, asyncio.Future[Message | CallError]] = {}
+        self._call_numbers = itertools.count()
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Future[None]:
-        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
-
-    async def describe(self) -> tuple[str, str, bool]:
-        """Ray's id for the node, the version of delm-rlm on it, and whether it has the input."""
-        return ray.get_runtime_context().get_node_id(), version("delm-rlm"), self._kernels is not None
-
-    async def load(self, input: Input, settings: dict[str, Any]) -> None:
-        kernels = Kernels(Settings.model_construct(**settings).sandbox(), input)
+    async def serve(self, reader: asyncio.StreamReader) -> None:
         try:
-            await self._start(kernels.load())
-        except BaseException:
-            await self._start(kernels.close())
-            raise
-        self._kernels = kernels
-
-    async def work(self, offer: Offer, name: str) -> AsyncIterator[Call]:
-        """Run one peer to its end."""
-        assert self._kernels
-        loop, key = asyncio.get_running_loop(), (offer.run.id, name)
-        if key in self._lines:  # the driver lost touch with it, and has given its task away
-            self._lines[key].put_nowait(None)
-        line = self._lines[key] = asyncio.Queue()
-        waiting: set[Future[Any]] = set()
-        ended = False
-
-        def send(*call: Any) -> Future[Any]:
-            number, pickled = next(self._numbers), cloudpickle.dumps(call)
-            reply = self._unanswered[number] = Future()
-
-            def forget(_: object) -> None:
-                waiting.remove(reply)
-                del self._unanswered[number]
-                if reply.cancelled():
-                    loop.call_soon_threadsafe(line.put_nowait, (number, None))
-
-            waiting.add(reply)
-            reply.add_done_callback(forget)
-            loop.call_soon_threadsafe(line.put_nowait, (number, pickled))
-            if ended:
-                reply.cancel()
-            return reply
-
-        host = offer.host(self._kernels, send)
-        self._lulls.setdefault(offer.run.id, _Lull()).share(host.board.queue)
-        peer = self._start(Peer(host, name).work())
-        peer.add_done_callback(lambda _: line.put_nowait(None))
-        try:
-            while call := await line.get():
-                yield call
-            if peer.done():
-                peer.result()
+            async for kernel, message in frames(reader):
+                if not isinstance(message, Reply):
+                    self._begin(kernel, message)
+                elif (reply := self._replies.get(message.number)) and not reply.done():
+                    reply.set_result(message.result)
+                del message  # it may hold a second copy of the input
         finally:
-            ended = True
-            peer.cancel()
-            for reply in list(waiting):
-                reply.cancel()
-            if self._lines.get(key) is line:
-                del self._lines[key]
+            if self._provider:
+                await self._provider.close()
 
-    async def reply(self, number: int, pickled: bytes) -> None:
-        if reply := self._unanswered.get(number):
-            with suppress(InvalidStateError):  # withdrawn meanwhile
-                try:
-                    result = cloudpickle.loads(pickled)
-                except Exception as error:
-                    result = error
-                (reply.set_exception if isinstance(result, Exception) else reply.set_result)(result)
+    def _begin(self, kernel: int, request: Load | Start | Run | Close) -> None:
+        if earlier := self._requests.get(kernel):  # only `Close` comes before the last request is answered
+            earlier.cancel()
+        self._requests[kernel] = asyncio.create_task(self._answer(kernel, request))
 
-    async def close(self) -> None:
-        if self._kernels:
-            await self._start(self._kernels.close())
+    async def _answer(self, kernel: int, request: Load | Start | Run | Close) -> None:
+        try:
+            self._write(frame(kernel, await self._do(kernel, request)))
+        except Exception as error:
+            self._write(frame(kernel, error))
+        del self._requests[kernel]
+
+    async def _do(self, kernel: int, request: Load | Start | Run | Close) -> Outcome | None:
+        match request:
+            case Load(input, settings):
+                self._provider = LocalKernels(Settings.model_construct(**settings).sandbox(), input)
+                await self._provider.load()
+            case Start(with_context):
+                assert self._provider
+                self._kernels[kernel] = await self._provider.start(partial(self._call, kernel), with_context)
+            case Run(code, echo, trusted):
+                return await self._kernels[kernel].run(code, echo=echo, trusted=trusted)
+            case Close() if kernel in self._kernels:
+                await self._kernels.pop(kernel).close()
+        return None
+
+    async def _call(self, kernel: int, name: str, message: Message) -> Message:
+        number = next(self._call_numbers)
+        reply = self._replies[number] = asyncio.Future()
+        try:
+            self._write(frame(kernel, Call(number, name, message)))
+            if isinstance(result := await reply, CallError):
+                raise result
+            return result
+        finally:
+            del self._replies[number]

@@ -99,7 +99,7 @@ class Answerer:
         engine = Engine(
             input,
             method.settings,
-            method.settings.sandbox(),
+            None,
             self._client,
             budget=self._budget,
             gate=method.gate,

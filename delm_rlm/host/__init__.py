@@ -1,4 +1,4 @@
-"""Everything that a peer reaches. Only `kernels` has to be on the peer's own machine."""
+"""Everything that a peer reaches. Only its kernels may be on another machine."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,28 +1,53 @@
-"""One machine's supply of kernels that hold one input."""
+"""What a provider of kernels does, and the provider that runs them on this machine."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Protocol
 
-from delm_sandbox import Kernel, Message, Sandbox, SandboxUnavailable, SharedTable
+from delm_sandbox import Outcome, Sandbox, SandboxError, SandboxUnavailable, SharedTable
+from delm_sandbox.calls import Handler
 
 from delm_rlm.errors import InputError
 from delm_rlm.inputs import Input
 
-EAGER_CONTEXT_BYTES = 8 * 2**20
+
+class NodeLost(SandboxError):
+    """A kernel went with its machine. Its calls to the host have ended, and a new kernel may do the work."""
 
 
-class Kernels:
+class Kernel(Protocol):
+    async def run(self, code: str, *, echo: bool = True, trusted: bool = False) -> Outcome:
+        """If this raises, because it was cancelled, `on_call` failed or the node was lost, it is closed."""
+
+    async def close(self) -> None: ...
+
+
+class Kernels(Protocol):
+    """A supply of kernels that hold one input."""
+
+    input: Input
+    has_context: bool
+    """Whether new kernels start with the input's text already built."""
+
+    async def load(self) -> None:
+        """Raises InputError if kernels cannot run. Call it before paying for anything."""
+
+    async def start(
+        self, on_call: Handler, with_context: bool, on_placed: Callable[[str], None] | None = None
+    ) -> Kernel:
+        """`on_placed` is told the node, if the kernel is on a cluster."""
+
+    async def close(self) -> None: ...
+
+
+class LocalKernels:
     def __init__(self, sandbox: Sandbox, input: Input) -> None:
         self._sandbox, self._table = sandbox, SharedTable(input.rows)
         self.input = replace(input, rows=self._table.table)
         self.has_context = False
         self._loaded = False
         self._preparing = asyncio.Lock()
-
-    @property
-    def context_is_costly(self) -> bool:
-        return self.input.rows.nbytes > EAGER_CONTEXT_BYTES
 
     async def load(self) -> None:
         """Raises InputError if this machine cannot jail a kernel."""
@@ -40,7 +65,7 @@ class Kernels:
                 self._loaded = True
 
     async def start(
-        self, on_call: Callable[[str, Message], Awaitable[Message]], with_context: bool
+        self, on_call: Handler, with_context: bool, on_placed: Callable[[str], None] | None = None
     ) -> Kernel:
         """A large input's text is built when first named, and in the template, so that forks share it."""
         await self.load()

@@ -7,14 +7,16 @@ import warnings
 from contextlib import suppress
 from typing import Self
 
-from delm_sandbox import Kernel
-
 from delm_rlm.board.queue import Task
 from delm_rlm.host import Host
 from delm_rlm.host.calls import Calls, Mode
+from delm_rlm.host.kernels import Kernel, NodeLost
 from delm_rlm.host.trace import Readings, Step
 from delm_rlm.kernel import no_code
 
+EAGER_CONTEXT_BYTES = 8 * 2**20
+MAX_LOST_NODES = 3
+"""For one statement, which may be what kills them."""
 _NAMES = "__import__('sys').modules['delm_rlm.kernel.names']"
 
 
@@ -42,7 +44,8 @@ class Notebook:
         self._kernels, self._allows_code = host.kernels, host.run.settings["code"]
         self._starting: asyncio.Task[Kernel] | None = None
         self._has_context = False
-        self._cells = 0
+        self._cells: list[list[str]] = []
+        self._record = host.board.record
 
     async def __aenter__(self) -> Self:
         return self
@@ -58,7 +61,7 @@ class Notebook:
         return self._starting
 
     async def _start(self, with_context: bool) -> Kernel:
-        kernel = await self._kernels.start(self.calls.handle, with_context)
+        kernel = await self._kernels.start(self.calls.handle, with_context, self._placed)
         try:
             await self._trusted(kernel, "start(globals())")
             await self._rebuild(kernel)
@@ -67,13 +70,16 @@ class Notebook:
             raise
         return kernel
 
+    def _placed(self, node: str) -> None:
+        self._record.event("placed", self.calls.task.peer, node=node)
+
     async def _rebuild(self, kernel: Kernel) -> None:
         """Run again what had worked, from the store, so that a new kernel has the old one's variables."""
         mode, self.calls.mode, cell = self.calls.mode, "replay", None
         try:
             for step in (step for step in self.steps if not step.error):
                 if cell != (cell := step.cell):
-                    await self._begin_cell(kernel, [other.code for other in self.steps if other.cell == cell])
+                    await self._begin_cell(kernel, self._cells[cell - 1])
                 self.calls.step = Step(cell, step.code)
                 await kernel.run(step.code, echo=False)
         finally:
@@ -96,7 +102,10 @@ class Notebook:
     async def select(self, task: Task) -> None:
         """Turn to another slice."""
         self.calls.task = task
-        await self._trusted(await self.warm(), "start(globals())")
+        try:
+            await self._trusted(await self.warm(), "start(globals())")
+        except NodeLost:
+            await self._stop()  # the next kernel starts on this slice
 
     async def run(self, code: str) -> list[Step]:
         try:
@@ -104,31 +113,46 @@ class Notebook:
             if not self._allows_code:
                 no_code.check(syntax_tree(code))
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            return [Step(self._cells, "", error=f"{type(error).__name__}: {error}")]
+            return [Step(len(self._cells), "", error=f"{type(error).__name__}: {error}")]
         return await self.run_statements(cell)
 
     async def run_statements(self, cell: list[str]) -> list[Step]:
         """Stops at the first statement that fails."""
         wants_context = (
-            _names_context(cell) and self._kernels.context_is_costly and self.calls.task.rows is None
+            _names_context(cell)
+            and self._kernels.input.rows.nbytes > EAGER_CONTEXT_BYTES
+            and self.calls.task.rows is None
         )
         if wants_context and not self._has_context:
             await self._stop()
-        kernel = await self.warm(wants_context)
-        await self._begin_cell(kernel, cell)
-        self._cells += 1
+        self._cells.append(cell)
         ran: list[Step] = []
-        for number, code in enumerate(cell, 1):
-            step = self.calls.step = Step(self._cells, code)
-            outcome = await kernel.run(code, echo=number == len(cell) and self.calls.mode == "live")
-            step.output, step.error = outcome.output, outcome.error
+        for position in range(len(cell)):
+            ran.append(step := await self._run_statement(cell, position, wants_context))
             self.steps.append(step)
-            ran.append(step)
-            if outcome.lost:
-                await self._stop()
             if step.error:
                 break
         return ran
+
+    async def _run_statement(self, cell: list[str], position: int, wants_context: bool) -> Step:
+        """If its node is lost, it runs again on a rebuilt kernel, and finds its calls' results stored."""
+        lost_nodes, echo = 0, position == len(cell) - 1 and self.calls.mode == "live"
+        while True:
+            try:
+                kernel = await self.warm(wants_context)
+                if position == 0:
+                    await self._begin_cell(kernel, cell)
+                step = self.calls.step = Step(len(self._cells), cell[position])
+                outcome = await kernel.run(step.code, echo=echo)
+                break
+            except NodeLost:
+                await self._stop()
+                if (lost_nodes := lost_nodes + 1) == MAX_LOST_NODES:
+                    raise
+        step.output, step.error = outcome.output, outcome.error
+        if outcome.lost:
+            await self._stop()
+        return step
 
 
 def _names_context(cell: list[str]) -> bool:

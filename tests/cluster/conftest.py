@@ -1,10 +1,9 @@
-import secrets
+import os
 import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -25,15 +24,17 @@ elif HIDDEN.read_text() == "jail":
     import landlock
     landlock.Ruleset = None
 """
-TWO_NODES = """
+# A head that takes no kernels, and one more node for each line of input.
+NODES = """
 import sys
 from ray.cluster_utils import Cluster
 
-cluster, each = Cluster(enable_token_auth=True), {"num_cpus": 1, "resources": {"TPU": 0}}
-cluster.add_node(include_dashboard=False, **each)
-second = cluster.add_node(**each)
-print(cluster.address, second.all_processes["raylet"][0].process.pid, flush=True)
-sys.stdin.read()
+cluster, plain = Cluster(enable_token_auth=True), {"num_gpus": 0, "resources": {"TPU": 0}}
+cluster.add_node(num_cpus=0, include_dashboard=False, **plain)
+print(cluster.address, flush=True)
+for _ in sys.stdin:
+    node = cluster.add_node(num_cpus=1, wait=False, **plain)
+    print(node.node_id, node.all_processes["raylet"][0].process.pid, flush=True)
 """
 
 
@@ -44,36 +45,45 @@ def kill_tree(process):
                 each.kill()
 
 
+class Cluster:
+    def __init__(self, process, folder, environment):
+        self.process, self.folder, self.environment = process, folder, environment
+        self.address, self.hidden = process.stdout.readline().strip(), folder / "hidden"
+        self.nodes = {}
+
+    def add_node(self):
+        print(file=self.process.stdin, flush=True)
+        node, raylet = self.process.stdout.readline().split()
+        self.nodes[node] = psutil.Process(int(raylet))
+
+    def kill(self, node):
+        kill_tree(self.nodes.pop(node))
+
+
 @pytest.fixture(scope="module")
-def cluster():
-    """Two nodes on loopback, to which the user has connected."""
-    ray = pytest.importorskip("ray")
-    from delm_rlm.cluster import connection, local
+def running_cluster():
+    from delm_rlm.cluster.connection import local_environment
 
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
         (home / "sitecustomize.py").write_text(HIDER)
         (home / "hidden").write_text("")
-        patch, key = stack.enter_context(pytest.MonkeyPatch.context()), f"sk-{secrets.token_hex(16)}"
-        patch.setenv("DELM_RLM_API_KEY", key)
-        patch.setattr(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False)
-        env = local.environment(home, stack.enter_context(connection._new_token()))
+        env = local_environment(home)
+        path = os.pathsep.join(filter(None, [str(home), env.get("PYTHONPATH")]))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        nodes = stack.enter_context(
-            psutil.Popen(
-                [sys.executable, "-c", TWO_NODES], env=env | {"PYTHONPATH": str(home)}, cwd=home, **pipes
-            )
+        process = stack.enter_context(
+            psutil.Popen([sys.executable, "-c", NODES], env=env | {"PYTHONPATH": path}, cwd=home, **pipes)
         )
-        stack.callback(kill_tree, nodes)
-        address, raylet = nodes.stdout.readline().split()
-        second = psutil.Process(int(raylet))
-        stack.callback(ray.shutdown)
-        ray.init(address, log_to_driver=False, _skip_env_hook=True)
-        yield SimpleNamespace(
-            address=address,
-            key=key,
-            hidden=home / "hidden",
-            folder=home,
-            processes=lambda: nodes.children(recursive=True),
-            kill_second=lambda: kill_tree(second),
-        )
+        stack.callback(kill_tree, process)
+        yield Cluster(process, home, env)
+
+
+@pytest.fixture
+def cluster(running_cluster, monkeypatch):
+    """Two nodes and a head, on loopback, whose token is in the environment."""
+    while len(running_cluster.nodes) < 2:
+        running_cluster.add_node()
+    for name, value in running_cluster.environment.items():
+        if name.startswith("RAY_"):
+            monkeypatch.setenv(name, value)
+    return running_cluster
