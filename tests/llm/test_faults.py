@@ -213,7 +213,7 @@ async def test_credit_that_is_held_by_calls_in_flight_comes_back(rig):
             prompt + cap > 8000
             and Response.error(
                 413,
-                f"Request too large for model `m` on tokens per minute (TPM): Limit 8000, Requested {prompt + cap}",
+                f"Request too large on tokens per minute (TPM): Limit 8000, Requested {prompt + cap}",
                 code="rate_limit_exceeded",
             )
         ),
