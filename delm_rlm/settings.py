@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from delm_sandbox import Limits, Sandbox
+from delm_sandbox import Limits, Sandbox, SandboxUnavailable
 from platformdirs import user_data_path
 from pydantic import Field
 
@@ -57,4 +57,7 @@ class Settings(ModelSettings):
     def sandbox(self) -> Sandbox:
         """Starts in the background, so call it before the slow imports."""
         limits = Limits(cell_seconds=self.cell_timeout, output_chars=12_000)
-        return Sandbox(["delm_rlm.kernel.names"], limits=limits, unsafe=self.unsafe_no_jail)
+        try:
+            return Sandbox(["delm_rlm.kernel.names"], limits=limits, unsafe=self.unsafe_no_jail)
+        except SandboxUnavailable as error:
+            raise InputError(f"Cannot run here: {error}.") from None

@@ -12,6 +12,8 @@ from functools import partial, wraps
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
+from delm_sandbox import SandboxError
+
 from delm_rlm.errors import InputError
 from delm_rlm.llm import Client
 from delm_rlm.settings import Settings
@@ -169,9 +171,10 @@ class Workspace:
         if input is None and not tools:
             raise InputError("A workspace needs an input, or tools.")
         self.settings = Settings(**settings)
-        self._client, self._loop = Client(self.settings), _Loop()
+        self._client = Client(self.settings)
+        sandbox = None if self.settings.cluster else self.settings.sandbox()
+        self._loop = _Loop()
         with ExitStack() as on_failure:
-            sandbox = None if self.settings.cluster else self.settings.sandbox()
             on_failure.callback(self._loop.close, *([sandbox.close] if sandbox else []))
             # These imports are slow, and the kernels' template starts meanwhile.
             import pandas as pd
@@ -187,7 +190,12 @@ class Workspace:
             )
             watcher = Watcher(on_event, progress)
             deliver = watcher if watcher.is_wanted else None
-            self._engine = Engine(data, self.settings, sandbox, self._client, tools=tools, on_event=deliver)
+            try:
+                self._engine = Engine(
+                    data, self.settings, sandbox, self._client, tools=tools, on_event=deliver
+                )
+            except SandboxError as error:
+                raise InputError(f"Cannot run here: {error}.") from None
             watcher.store = self._engine.store
             on_failure.pop_all()
         index = input.index if isinstance(input, pd.DataFrame | pd.Series) else None

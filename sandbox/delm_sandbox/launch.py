@@ -105,13 +105,25 @@ def _settle(recipe: Recipe, scratch: Path) -> None:
         jail.enter(recipe.readable, scratch)
 
 
-def cold_command(recipe: Recipe, scratch: Path, listener: int, host: int) -> list[str]:
-    command = python_command("delm_sandbox.launch:cold_start", scratch, listener, host)
+def cold_command(function: str, recipe: Recipe, scratch: Path, *descriptors: int) -> list[str]:
+    command = python_command(f"delm_sandbox.launch:{function}", scratch, *descriptors)
     if sys.platform == "darwin" and not recipe.unsafe:
         from delm_sandbox.jail import macos
 
         return macos.wrap(command, recipe.readable, scratch)
     return command
+
+
+def cold_probe() -> None:
+    """Go as far as a cold kernel does before it has an input."""
+    recipe = Recipe.from_json(sys.stdin.read())
+    try:
+        _settle(recipe, Path(sys.argv[1]))
+        load(recipe)
+    except SandboxUnavailable as error:
+        sys.exit(str(error))
+    except Exception as error:
+        sys.exit(f"Python cannot load its libraries inside the jail ({type(error).__name__}: {error})")
 
 
 def cold_start() -> NoReturn:

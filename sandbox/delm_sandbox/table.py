@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import fcntl
 import mmap
 import os
-import sys
 import tempfile
+from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
+
+from delm_sandbox.errors import SandboxError
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
 class SharedTable:
-    """A table written once to read-only memory that the host, the template and all kernels map."""
+    """A table written once to a nameless file that the host, the template and all kernels map read-only."""
 
     def __init__(self, table: pa.Table) -> None:
         self._file = _read_only_copy(table)
@@ -24,7 +26,7 @@ class SharedTable:
         return self._file.fileno()
 
     def close(self) -> None:
-        """Stop sharing. The memory is freed when the last view of it, in any process, is dropped."""
+        """Stop sharing. The space is freed when the last view of it, in any process, is dropped."""
         self._file.close()
 
 
@@ -38,17 +40,19 @@ def map_table(fd: int) -> pa.Table:
 def _read_only_copy(table: pa.Table) -> BinaryIO:
     import pyarrow as pa
 
-    def write(file: object) -> None:
-        with pa.ipc.new_stream(file, table.schema) as writer:
-            writer.write_table(table)
-
-    if sys.platform == "linux":
-        memory = os.fdopen(os.memfd_create("delm-input", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING), "wb")
-        write(memory)
-        memory.flush()
-        fcntl.fcntl(memory, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SHRINK)
-        return memory
-    with tempfile.NamedTemporaryFile() as file:
-        write(file)
-        file.flush()
-        return os.fdopen(os.open(file.name, os.O_RDONLY), "rb")
+    try:
+        descriptor, path = tempfile.mkstemp(prefix="delm-input-")
+        with os.fdopen(descriptor, "wb") as file, ExitStack() as on_failure:
+            try:
+                reader = on_failure.enter_context(Path(path).open("rb"))
+            finally:
+                Path(path).unlink()  # before any data is in it, so that a killed host leaves none behind
+            with pa.ipc.new_stream(file, table.schema) as writer:
+                writer.write_table(table)
+            file.flush()
+            on_failure.pop_all()
+    except OSError as error:
+        raise SandboxError(
+            f"the input's copy for kernels cannot be written ({error}); set TMPDIR to a folder with room"
+        ) from error
+    return reader

@@ -15,6 +15,7 @@ import tempfile
 import warnings
 from contextlib import suppress
 from pathlib import Path
+from textwrap import shorten
 
 from delm_sandbox import jail, launch, wire
 from delm_sandbox.errors import SandboxUnavailable
@@ -31,10 +32,13 @@ class Template:
 
     def serve(self) -> None:
         try:
-            if sys.platform == "linux" and not self._recipe.unsafe:
-                self._probe()
+            # The jail is tried first, so that a run is refused before it has spent anything.
+            if not self._recipe.unsafe and not self._recipe.cold:
+                self._probe_fork()
             launch.load(self._recipe)
             self._snapshot()
+            if not self._recipe.unsafe and self._recipe.cold:
+                self._probe_cold_start()
         except Exception as error:
             self._failure = error
         self._selector.register(self._control, selectors.EVENT_READ)
@@ -58,8 +62,7 @@ class Template:
                 os.waitpid(self._kernels.popitem()[1][0], 0)
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _probe(self) -> None:
-        """Try the jail on a child, so that a run is refused before it has spent anything."""
+    def _probe_fork(self) -> None:
         import delm_sandbox.jail.linux  # noqa: F401
 
         reader, writer = os.pipe()
@@ -77,14 +80,28 @@ class Template:
             if os.waitpid(pid, 0)[1]:
                 raise SandboxUnavailable(reason or "the system killed a process for entering the jail")
 
+    def _probe_cold_start(self) -> None:
+        """A cold kernel loads Python and its libraries inside the jail, so that is tried too."""
+        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+            command = launch.cold_command("cold_probe", self._recipe, Path(scratch))
+            done = subprocess.run(
+                command,
+                input=self._recipe.to_json(),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                cwd=scratch,
+                errors="replace",
+            )
+        if done.returncode:
+            reason = shorten(done.stdout, 600)
+            raise SandboxUnavailable(reason or f"a jailed Python ended with status {done.returncode}")
+
     def _snapshot(self) -> None:
         self._recipe.readable = jail.readable_paths()
         launch.freeze()
 
     def _handle(self, kind: bytes, request: socket.socket, descriptors: list[int]) -> None:
         try:
-            if self._failure:
-                raise self._failure
             if kind == KERNEL:
                 self._start(request, *descriptors)
             else:
@@ -96,9 +113,15 @@ class Template:
         for descriptor in descriptors:
             os.close(descriptor)
 
+    def _require_ready(self) -> None:
+        if self._failure:
+            raise self._failure
+
     def _prepare(self, request: socket.socket, table: int | None = None) -> None:
         with request.makefile("rb") as file:
             function, message = wire.decode(*wire.receive(file)[1:])
+        # Only now: closing on a request that is still unread breaks the line, and the reply is lost with it.
+        self._require_ready()
         launch.prepare(function, message.data, table)
         if table is not None:
             self._recipe.input_bytes += os.fstat(table).st_size
@@ -108,6 +131,7 @@ class Template:
         launch.report(request)
 
     def _start(self, lease: socket.socket, listener: int, host: int) -> None:
+        self._require_ready()
         scratch = Path(tempfile.mkdtemp(dir=self._folder))
         if self._recipe.cold:
             pid = self._spawn(scratch, listener, host)
@@ -126,7 +150,7 @@ class Template:
 
     def _spawn(self, scratch: Path, listener: int, host: int) -> int:
         tables = [table for _, _, table in self._recipe.steps if table is not None]
-        command = launch.cold_command(self._recipe, scratch, listener, host)
+        command = launch.cold_command("cold_start", self._recipe, scratch, listener, host)
         process = subprocess.Popen(
             command, stdin=subprocess.PIPE, pass_fds=[listener, host, *tables], cwd=scratch
         )

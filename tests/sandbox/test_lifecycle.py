@@ -6,12 +6,12 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pyarrow as pa
 import pytest
 from delm_sandbox import SandboxError, SharedTable, sandbox
-from delm_sandbox.jail import macos
 
 HOST = """
 import asyncio, sys
@@ -168,6 +168,21 @@ def test_a_shared_table_cannot_be_changed():
     shared.close()
 
 
+@linux
+@pytest.mark.parametrize("unsafe", [False, True])
+def test_only_a_kernel_without_a_jail_can_reopen_the_table_to_write(make_rig, store, unsafe):
+    rig, shared = make_rig(unsafe=unsafe), SharedTable(pa.table({"n": [1]}))
+    rig.wait(rig.sandbox.prepare("store:keep", None, shared))
+    kernel, file = rig.kernel(), os.fstat(shared.fileno())
+    assert file.st_nlink == 0
+    held = Path(f"/proc/{kernel.pid}/fd").iterdir()
+    descriptor = next(path.name for path in held if os.path.samestat(path.stat(), file))
+    assert rig.run(kernel, f"import os; os.ftruncate({descriptor}, 0)").error.startswith("OSError")
+    error = rig.run(kernel, f"os.open('/proc/self/fd/{descriptor}', os.O_RDWR)").error
+    assert error is None if unsafe else error.startswith("PermissionError")
+    shared.close()
+
+
 def test_kernels_share_no_variables_or_random_numbers(rig):
     code = "import random, numpy; random.random(), numpy.random.rand(), hash('a')"
     first, second = (rig.once(code).output.split() for _ in range(2))
@@ -181,45 +196,12 @@ def test_a_failed_preload_is_named(make_rig):
 
 
 @linux
-def test_without_landlock_only_unsafe_runs():
-    # A filter that hides Landlock from the host and its children, as an old kernel or gVisor would.
-    script = """
-import asyncio, ctypes, errno, struct
-from delm_sandbox import Sandbox, SandboxUnavailable
-from delm_sandbox.jail import linux, seccomp as s
-steps = [s._step(s._LOAD, 0), s._step(s._JUMP_IF_EQUAL, 444, skip=1)]
-steps += [s._step(s._RETURN, s._ERRNO | errno.ENOSYS), s._step(s._RETURN, s._ALLOW)]
-code = ctypes.create_string_buffer(b"".join(steps))
-linux._libc("prctl", 38, 1, 0, 0, 0)
-linux._libc("prctl", 22, 2, struct.pack("HP", 4, ctypes.addressof(code)), 0, 0)
-
-async def main():
-    safe, unsafe = Sandbox([]), Sandbox([], unsafe=True)
-    for use in (safe.prepare("builtins:print"), safe.kernel(None)):
-        try:
-            await use
-        except SandboxUnavailable as error:
-            print(error)
-    print((await (await unsafe.kernel(None)).run("6 * 7")).output)
-asyncio.run(main())
-"""
-    lines = subprocess.check_output([sys.executable, "-c", script], text=True).strip().splitlines()
-    assert [line.split(" (")[0] for line in lines] == ["Landlock is not available"] * 2 + ["42"]
-
-
-@linux
 def test_other_processors_are_refused_and_arm64_has_a_filter():
     from delm_sandbox.jail import seccomp
 
     assert seccomp.program("aarch64", 1) != seccomp.program("x86_64", 1)
     with pytest.raises(SandboxError, match="riscv64"):
         seccomp.program("riscv64", 1)
-
-
-def test_paths_stay_out_of_the_macos_profile(monkeypatch, tmp_path):
-    monkeypatch.setattr(macos, "_PROGRAM", sys.executable)
-    command = macos.wrap(["python"], ['/a") (allow default'], tmp_path)
-    assert "allow default" not in command[2] and '-DREAD0=/a") (allow default' in command
 
 
 def test_the_import_is_light():

@@ -1,7 +1,6 @@
 """The boundary: what the operating system lets a kernel do."""
 
 import os
-import resource
 import site
 import socket
 import sys
@@ -30,6 +29,8 @@ def readable_paths() -> list[str]:
 
 
 def limit_resources(memory_bytes: int, scratch_bytes: int) -> None:
+    import resource  # Windows has none, and must still be able to import the package
+
     limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_FSIZE: scratch_bytes}
     limits[resource.RLIMIT_NOFILE] = MAX_OPEN_FILES
     if sys.platform == "linux":

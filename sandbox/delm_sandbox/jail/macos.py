@@ -7,7 +7,9 @@ from pathlib import Path
 from delm_sandbox.errors import SandboxUnavailable
 
 _PROGRAM = "/usr/bin/sandbox-exec"
-_PROFILE = """
+# Pythons from Homebrew, MacPorts and pyenv link to OpenSSL, xz and so on in these folders, which also hold
+# settings and databases. So the rule for them opens libraries alone.
+_PROFILE = r"""
 (version 1)
 (deny default)
 (allow file-read-metadata)
@@ -17,6 +19,8 @@ _PROFILE = """
 (allow process-exec (subpath (param "PYTHON")) (literal (param "LAUNCHER")))
 (allow file-read* file-map-executable (literal "/") (subpath "/System/Library") (subpath (param "PYTHON"))
     (subpath "/System/Volumes/Preboot/Cryptexes") (literal (param "VENV")) {readable})
+(allow file-read* file-map-executable
+    (regex #"^/(opt/homebrew|opt/local|usr/local)/(Cellar|opt|lib|libexec)/.+\.dylib$"))
 (allow file-read* file-write-data (literal "/dev/null") (subpath (param "SCRATCH")))
 (allow file-write-create (require-all (subpath (param "SCRATCH")) (vnode-type REGULAR-FILE)))
 """
