@@ -1,13 +1,15 @@
 """The SQLite file that holds everything, and the locks that processes share it by."""
 
-import fcntl
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
+
+from filelock import FileLock
 
 from delm_rlm.errors import StoreError
+from delm_rlm.locks import try_lock
 
 FORMAT = 2
 _APPLICATION = int.from_bytes(b"DeLM")
@@ -25,8 +27,7 @@ class Store:
                 self.path.touch(mode=0o600)  # SQLite gives its side files the same mode
             self._db = sqlite3.connect(self.path, timeout=60, isolation_level=None, check_same_thread=False)
             self._db.row_factory = sqlite3.Row
-            with (folder / "locks" / "open").open("w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)  # switching to WAL does not wait for other processes
+            with FileLock(folder / "locks" / "open"):  # switching to WAL does not wait for other processes
                 self._prepare()
 
     def _prepare(self) -> None:
@@ -81,16 +82,9 @@ class Store:
             self._db.execute("BEGIN IMMEDIATE")
             yield self._db
 
-    def try_lock(self, name: str) -> IO[str] | None:
-        """Held until the file is closed, or its process dies."""
+    def try_lock(self, name: str) -> ExitStack | None:
         with self._explained():
-            lock = (self.folder / "locks" / name).open("w")
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            lock.close()
-            return None
-        return lock
+            return try_lock(self.folder / "locks" / name)
 
     def close(self) -> None:
         self._db.close()

@@ -1,6 +1,5 @@
 """The folder of results: the settings that made them, a line for each question, and a summary."""
 
-import fcntl
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from delm_rlm.errors import InputError
+from delm_rlm.locks import try_lock
 
 Line = dict[str, Any]
 RESULTS, SETTINGS, SUMMARY = "results.jsonl", "settings.json", "summary.json"
@@ -60,10 +60,10 @@ def open_ledger(folder: Path, settings: dict[str, Any]) -> Iterator[Ledger]:
     with ExitStack() as held:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            fcntl.flock(held.enter_context((folder / ".lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not (lock := try_lock(folder / ".lock")):
+                raise InputError(f"Another evaluation is writing to {folder}.")
+            held.enter_context(lock)
             ledger = Ledger(folder, settings)
-        except BlockingIOError:
-            raise InputError(f"Another evaluation is writing to {folder}.") from None
         except (OSError, json.JSONDecodeError) as error:
             raise InputError(f"Cannot keep results in {folder}: {error}") from None
         held.callback(ledger.tidy)
