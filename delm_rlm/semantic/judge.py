@@ -5,10 +5,9 @@ import itertools
 import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -60,7 +59,7 @@ class Judge:
         self._surveys: dict[str, Job] = {}
         self._audited: set[str] = set()
         self._looked_at: dict[str, set[bytes]] = defaultdict(set)
-        self._locks: dict[str, IO[str]] = {}
+        self._locks: dict[str, ExitStack] = {}
         self._lock_holders: Counter[str] = Counter()
         self._wanted: dict[str, set[bytes]] = defaultdict(set)
         self._done, self._reported = 0, 0.0
