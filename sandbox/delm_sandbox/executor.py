@@ -36,9 +36,8 @@ class PlainPython(Kernel):
         self._variables["__builtins__"] = builtins
         self._output = sys.stdout = sys.stderr = Capped(output_chars)
 
-    async def do_execute(  # type: ignore[override]
-        self, code: str, *, cell_meta: dict[str, bool], **_: Any
-    ) -> dict[str, Any]:
+    async def do_execute(self, code: str, *_: Any, **__: Any) -> dict[str, Any]:  # type: ignore[override]
+        cell_meta = self.get_parent("shell")["metadata"]
         reply = {"status": "ok"}
         try:
             if not cell_meta["trusted"]:
@@ -102,6 +101,7 @@ async def _serve(listener: socket.socket, limits: Limits) -> None:
         limits.output_chars,
         session=Session(key=SESSION_KEY, username="kernel"),
         shell_stream=ZMQStream(shell),
+        control_stream=ZMQStream(context.socket(zmq.ROUTER)),  # never bound, but ipykernel 6 needs one
         iopub_socket=context.socket(zmq.PUB),
         log=logging.Logger("kernel", logging.CRITICAL),
     )

@@ -43,7 +43,8 @@ sandbox.COLD_STARTS = {cold}
 async def main():
     safe, unsafe = Sandbox([]), Sandbox([], unsafe=True)
     # A request too long for the socket's buffer is still being sent when the refusal is ready.
-    for use in (safe.prepare("builtins:print"), safe.prepare("builtins:print", "x" * 2**23), safe.kernel(None)):
+    long = safe.prepare("builtins:print", "x" * 2**23)
+    for use in (safe.prepare("builtins:print"), long, safe.kernel(None)):
         try:
             await use
         except SandboxUnavailable as error:
