@@ -5,10 +5,10 @@ import json
 import os
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
@@ -152,6 +152,19 @@ def _choose(scores: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
     return scores.argmax(axis=1), ranked[:, -1] - ranked[:, -2] < margin
 
 
+def _encoder(path: Path) -> Callable[[str], Any]:
+    """It neither pads nor cuts, and takes a "[SEP]" in a text for plain text."""
+    from tokenizers import Tokenizer
+
+    tokenizer: Any = Tokenizer.from_file(str(path))
+    if hasattr(tokenizer, "compile"):  # from tokenizers 1.0
+        return partial(tokenizer.compile().encode, padding=None, truncation=None, encode_special_tokens=True)
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.encode_special_tokens = True
+    return tokenizer.encode
+
+
 class _Embedder:
     """A mean-pooled ONNX sentence embedder, from a folder or the Hugging Face hub."""
 
@@ -172,13 +185,11 @@ class _Embedder:
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         # One text a call: an int8 model scales by the whole batch, so neighbours would change a result.
-        tokenizer, session = self._model
+        encode, session = self._model
         inputs = [entry.name for entry in session.get_inputs()]
 
         def embed_one(text: str) -> np.ndarray:
-            first, *body, last = tokenizer.encode(
-                text, padding=None, truncation=None, encode_special_tokens=True
-            ).ids
+            first, *body, last = encode(text).ids
             total = np.zeros(1)
             for piece in np.array_split(body, max(1, -(-len(body) // PIECE_TOKENS))):
                 ids = np.array([[first, *piece, last]], dtype=np.int64)
@@ -197,14 +208,13 @@ class _Embedder:
     def _model(self) -> tuple[Any, Any]:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its official builds report usage otherwise
         import onnxruntime
-        from tokenizers import Tokenizer
 
         tokenizer, model = self._find(TOKENIZER_FILES), self._find(MODEL_FILES)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         try:
             session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-            return Tokenizer.from_file(tokenizer).compile(), session
+            return _encoder(tokenizer), session
         except Exception as error:  # neither library has a narrower base class
             raise InputError(f"The embedder {self._source} cannot be loaded: {error}") from error
 
