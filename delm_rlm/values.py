@@ -7,6 +7,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Callable, ItemsView, KeysView, Mapping, Sequence, ValuesView
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -15,6 +16,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from delm_sandbox import Message
+
+from delm_rlm.dtypes import text_type, to_pandas, to_text
 
 INVISIBLE = "\ufeff\u200b "
 _DECODERS: dict[str, Callable[[Any], Any]] = {
@@ -41,12 +44,16 @@ def _portable(column: "pd.Series[Any] | pd.Index[Any]") -> Any:
         return array.asi8
     if isinstance(getattr(array, "categories", None), pd.IntervalIndex | pd.PeriodIndex):
         return array.rename_categories(str)
-    return array.astype("str") if isinstance(column.dtype, pd.IntervalDtype) else array
+    if isinstance(column.dtype, pd.IntervalDtype):
+        return to_text(pd.Series(array)).array
+    return pd.array(array, "string[pyarrow]") if column.dtype == object and column.isna().all() else array
 
 
 def _is_loose(column: "pd.Series[Any] | pd.Index[Any]") -> bool:
     """Arrow would refuse mixed objects, or quietly make them alike, so they travel in the tree."""
-    return column.dtype == object and pd.api.types.infer_dtype(column) != "string"
+    if column.dtype != object or pd.api.types.infer_dtype(column) == "string":
+        return False
+    return not (column.dtype == text_type() and column.isna().all())  # in pandas 2, text with no values
 
 
 def encode(value: Any) -> Message:
@@ -120,7 +127,7 @@ def decode(message: Message) -> Any:
         if tag in _DECODERS:
             return _DECODERS[tag](walk(content))
         position, columns, levels, loose, periods = walk(content)
-        stored = message.tables[position].to_pandas()
+        stored = to_pandas(message.tables[position])
         for at, frequency in periods.items():
             stored[at] = pd.PeriodIndex.from_ordinals(stored[at], freq=frequency)
         parts = [
@@ -138,11 +145,23 @@ def same(first: Message, second: Message) -> bool:
     return (
         first.data == second.data
         and len(first.tables) == len(second.tables)
-        and all(
-            a.equals(b) or a.to_pandas().equals(b.to_pandas())
-            for a, b in zip(first.tables, second.tables, strict=True)
-        )
+        and all(_same_table(a, b) for a, b in zip(first.tables, second.tables, strict=True))
     )
+
+
+def _same_table(a: pa.Table, b: pa.Table) -> bool:
+    """The unit of times and the layout of text depend on the version of pandas, and are no difference."""
+    if a.equals(b):
+        return True
+    for at, (one, other) in enumerate(zip(a.schema.types, b.schema.types, strict=False)):
+        if (
+            one.id == other.id
+            and hasattr(one, "unit")
+            and getattr(one, "tz", None) == getattr(other, "tz", None)
+        ):
+            with suppress(pa.ArrowInvalid):  # it would lose digits
+                b = b.set_column(at, b.column_names[at], b[at].cast(one))
+    return to_pandas(a).equals(to_pandas(b))
 
 
 def join(parts: Sequence[Message]) -> Message:

@@ -118,10 +118,11 @@ class AsyncWorkspace:
         self, text: str | None, labels: Labels, *, instruction: str = "", examples: Source | None = None
     ) -> pd.Series[str]:
         """Each row's label, on the input's index. NA for a blank row, and where the local model is unsure."""
+        from delm_rlm.dtypes import to_text
         from delm_rlm.tally.running import by_row
 
         rows = by_row(self._engine, text, "labels", labels, instruction, self._index, examples)
-        return (await self._run(rows))["label"].astype("str")
+        return to_text((await self._run(rows))["label"])
 
     async def extract(
         self, text: str | None, fields: Sequence[str] | Mapping[str, str | type], *, instruction: str = ""

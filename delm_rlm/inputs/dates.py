@@ -1,4 +1,4 @@
-"""Dates in their usual spellings. This also runs in the kernel, so it needs only pandas and dateutil."""
+"""Dates in their usual spellings. This also runs in the kernel, so its imports are few."""
 
 import re
 from datetime import date, datetime
@@ -6,8 +6,10 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from dateutil import parser
 
+from delm_rlm.dtypes import to_text
 from delm_rlm.errors import InputError
 
 Unit = Literal["day", "week", "month", "year"]
@@ -52,7 +54,7 @@ def periods(values: pd.Series, unit: Unit, dayfirst: bool | None = None) -> pd.S
         raise InputError(f"Unknown period {unit!r}. Choose from: {', '.join(FORMATS)}.")
     codes, stamps = _distinct_stamps(values, dayfirst, unit)
     day_codes, days = pd.factorize(stamps.dt.tz_localize(None).dt.normalize())
-    names = pd.DatetimeIndex(days).strftime(FORMATS[unit]).astype("str").array
+    names = to_text(pd.Series(pd.DatetimeIndex(days).strftime(FORMATS[unit]))).array
     result = names.take(day_codes, allow_fill=True).take(codes, allow_fill=True)
     return pd.Series(result, index=values.index, name=values.name)
 
@@ -69,7 +71,7 @@ def _distinct_stamps(values: pd.Series, dayfirst: bool | None, unit: Unit) -> tu
     stamps = pd.Series(distinct)
     if pd.api.types.is_datetime64_any_dtype(stamps):
         return codes, stamps
-    texts = stamps.astype("str").str.strip()
+    texts = to_text(stamps).str.strip()
     if pd.api.types.is_float_dtype(stamps):  # as pandas makes of whole numbers with gaps
         texts = texts.str.removesuffix(".0")
     try:
@@ -82,20 +84,26 @@ def _distinct_stamps(values: pd.Series, dayfirst: bool | None, unit: Unit) -> tu
 def parse_dates(texts: pd.Series, dayfirst: bool | None, unit: Unit = "day") -> pd.Series:
     """Timestamps for distinct texts, in UTC if any has an offset. A text must be as precise as `unit`."""
     texts = texts.str.replace(r"^(\d{4}-\d\d-\d\d)-(\d\d)\.(\d\d)\.(\d\d)", r"\1 \2:\3:\4", regex=True)
-    is_epoch = texts.str.fullmatch(r"(\d{9,10}|\d{12,13})(\.\d+)?")
-    is_other = ~is_epoch & ~texts.str.fullmatch(ISO)
-    iso = texts[~is_epoch]
-    if is_other.any():
-        iso[is_other] = pd.array(_respell(texts[is_other].tolist(), dayfirst, unit), dtype="str")
-    stamps = pd.to_datetime(iso, format="ISO8601", utc=True, errors="coerce").dt.as_unit("us")
-    if stamps.isna().any():
-        raise Unreadable(texts[stamps.index[stamps.isna()][0]])
-    if is_epoch.any():
-        numbers = texts[is_epoch].astype(float)
-        micros = (numbers * 1000).where(numbers >= 1e11, numbers * 1e6).astype("int64")
-        stamps = pd.concat([stamps, pd.to_datetime(micros, unit="us", utc=True)]).reindex(texts.index)
-    has_offset = iso.str.contains(r":\d\d(?:\.\d+)?[Z+-]").any()
-    return stamps if has_offset else stamps.dt.tz_localize(None)
+    is_epoch = texts.str.fullmatch(r"(\d{9,10}|\d{12,13})(\.\d+)?").to_numpy(bool)
+    is_other = ~is_epoch & ~texts.str.fullmatch(ISO).to_numpy(bool)
+    given = texts.to_numpy(object)
+    iso = given.copy()
+    iso[is_other] = _respell(given[is_other].tolist(), dayfirst, unit)
+    # Not pd.to_datetime: in pandas 2 it ends at the year 2262, and lends one text's offset to the next.
+    moments = list(map(_moment, iso[~is_epoch], given[~is_epoch]))
+    micros = np.empty(len(texts), "datetime64[us]")
+    micros[~is_epoch] = pa.array(moments, pa.timestamp("us")).to_numpy()
+    numbers = given[is_epoch].astype(float)
+    micros[is_epoch] = (numbers * np.where(numbers >= 1e11, 1e3, 1e6)).astype(np.int64)
+    stamps = pd.Series(micros, texts.index, name=texts.name)
+    return stamps.dt.tz_localize("UTC") if any(moment.tzinfo for moment in moments) else stamps
+
+
+def _moment(iso: str, given: str) -> datetime:
+    try:
+        return datetime.fromisoformat(iso)
+    except ValueError:
+        raise Unreadable(given) from None
 
 
 def _respell(texts: list[str], dayfirst: bool | None, unit: Unit) -> list[str]:

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from delm_rlm.dtypes import to_text
 from delm_rlm.errors import InputError
 from delm_rlm.inputs.model import TEXT, Part, as_text, spell
 from delm_rlm.inputs.values import tidy, unique_names
@@ -60,7 +61,7 @@ def read_parquet(data: bytes, name: str) -> Part:
 def to_column(values: pd.Series | Sequence[object]) -> pa.Array | pa.ChunkedArray:
     """Values of one type keep it. A mix becomes text."""
     if isinstance(getattr(values, "dtype", None), pd.PeriodDtype | pd.IntervalDtype):
-        values = pd.Series(values).astype("str")
+        values = to_text(pd.Series(values))
     try:
         column = pa.array(values, from_pandas=True)
         if not isinstance(getattr(column.type, "value_type", None), pa.ExtensionType):  # as pd.cut makes

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from delm_rlm.dtypes import to_text
 from delm_rlm.errors import InputError
 from delm_rlm.inputs.delimited import FORMULA
 from delm_rlm.inputs.model import Input, spell, to_json
@@ -93,8 +94,8 @@ def _spell_dates(column: pd.Series, separator: str) -> pd.Series:
         return column
     stamps = column.dropna()
     if stamps.dt.tz is None and (stamps == stamps.dt.normalize()).all():
-        return column.dt.strftime("%Y-%m-%d").astype("str")
-    return column.astype("str").str.replace(" ", separator)
+        return to_text(column.dt.strftime("%Y-%m-%d"))
+    return to_text(column).str.replace(" ", separator)
 
 
 def _write_lines(frame: pd.DataFrame, path: Path) -> None:

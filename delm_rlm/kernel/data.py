@@ -10,6 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from delm_sandbox import Message, guest
 
+from delm_rlm.dtypes import to_pandas, to_text
+from delm_rlm.kernel import older_pandas
+
 _PARSE_CHUNK = 50_000
 
 
@@ -49,7 +52,8 @@ DATA = Data()
 
 
 def load(options: dict[str, Any], table: pa.Table) -> None:
-    DATA.whole = DATA.rows = table.to_pandas(split_blocks=True)
+    older_pandas.modernise()
+    DATA.whole = DATA.rows = to_pandas(table, split_blocks=True)
     DATA.is_text = options["is_text"]
 
 
@@ -70,7 +74,7 @@ def parse(
     lines, names = DATA.rows[column], sorted(regex.groupindex, key=regex.groupindex.__getitem__)
     parts, matched, undeclared = [], [np.zeros(0, bool)], [np.zeros(0, bool)]
     for start in range(0, max(len(lines), 1), _PARSE_CHUNK):
-        chunk = lines.iloc[start : start + _PARSE_CHUNK].astype("str").fillna("").tolist()
+        chunk = to_text(lines.iloc[start : start + _PARSE_CHUNK]).fillna("").tolist()
         matches = list(map(regex.search, chunk))
         found = list(filter(None, matches))
         parts.append(
@@ -82,4 +86,4 @@ def parse(
             undeclared[-1][at] = not (skipped and skipped.search(chunk[at]))
     flags = pa.table({"matched": np.concatenate(matched), "undeclared": np.concatenate(undeclared)})
     guest.call("parsed", Message({"pattern": regex.pattern, "column": column}, [flags]))
-    return pa.concat_tables(parts).to_pandas().set_axis(lines.index[np.concatenate(matched)])
+    return to_pandas(pa.concat_tables(parts)).set_axis(lines.index[np.concatenate(matched)])

@@ -92,7 +92,7 @@ def _as_used(column: pd.Series, uses: set[type], dayfirst: bool | None) -> pd.Se
         return timestamps(column, dayfirst).dt.tz_localize(None)
     if pd.api.types.is_numeric_dtype(column) and str in uses:
         raise TypeError(f"{column.name} is not text, so write its value without quotes")
-    if not pd.api.types.is_string_dtype(column):
+    if not pd.api.types.is_string_dtype(column.dropna()):
         return column
     if bool in uses:
         raise TypeError(f"{column.name} is text, so write its value in quotes")

@@ -10,10 +10,11 @@ import pandas as pd
 import pyarrow as pa
 from delm_sandbox import Message, guest
 
+from delm_rlm.dtypes import text_type, to_pandas, to_text
 from delm_rlm.semantic.sampling import estimate_shares
 
 Terms = str | Sequence[str] | Mapping[str, Any]
-_DTYPES = {"str": "str", "int": "Int64", "float": "float64", "bool": "boolean", "date": "datetime64[s]"}
+_DTYPES = {"int": "Int64", "float": "float64", "bool": "boolean", "date": "datetime64[s]"}
 
 
 def _series(texts: Iterable[Any]) -> pd.Series:
@@ -36,9 +37,9 @@ def judge(
         "terms": terms if isinstance(terms, str | dict) else list(terms),
         "instruction": instruction,
     }
-    table = pa.table({"row": rows, "text": pa.array(series.astype("str"), pa.large_string())})
+    table = pa.table({"row": rows, "text": pa.array(to_text(series), pa.large_string())})
     reply = guest.call("judge", Message(request | flags, [table]))
-    return reply.tables[0].to_pandas().set_axis(series.index), reply.data
+    return to_pandas(reply.tables[0]).set_axis(series.index), reply.data
 
 
 def _may_misalign(texts: Iterable[Any], size: int) -> bool:
@@ -73,7 +74,9 @@ def extract(
         json.loads(value) if isinstance(value, str) else [None] * len(types) for value in judged["value"]
     ]
     frame = pd.DataFrame(records, index=judged.index, columns=list(types), dtype=object)
-    frame = frame.astype({name: _DTYPES[kind] for name, kind in types.items()})
+    frame = frame.astype(
+        {name: text_type() if kind == "str" else _DTYPES[kind] for name, kind in types.items()}
+    )
     return frame if isinstance(fields, str) or set(fields) != set(types) else frame[list(fields)]
 
 

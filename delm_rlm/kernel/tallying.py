@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from delm_rlm.dtypes import to_text
 from delm_rlm.inputs.dates import periods
 from delm_rlm.kernel.filtering import select
 from delm_rlm.kernel.judging import estimate, judge
@@ -54,7 +55,7 @@ def count(keys: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 
 def estimate_counts(keys: pd.DataFrame, texts: pd.Series, labels: Any, instruction: str) -> pd.DataFrame:
     """As `count`, from a sample, and with each count's bounds. Blank rows are counted exactly."""
-    blank = texts.astype("str").fillna("").str.strip().str.strip(INVISIBLE).eq("")
+    blank = to_text(texts).fillna("").str.strip().str.strip(INVISIBLE).eq("")
     group = keys.assign(all=0).groupby([*keys.columns, "all"], dropna=False, observed=True).ngroup()
     first = keys[~group.duplicated()].set_axis(group.drop_duplicates())
     shares = estimate(texts[~blank], labels, instruction, by=group[~blank])

@@ -14,6 +14,7 @@ from delm_rlm.board.entries import Entry
 from delm_rlm.board.judgements import SURE, USER, Judgements, by_id, text_key
 from delm_rlm.board.runs import Run
 from delm_rlm.board.store import Store
+from delm_rlm.dtypes import text_type, to_pandas, to_text
 from delm_rlm.engine import Engine
 from delm_rlm.errors import InputError
 from delm_rlm.gate import figures
@@ -51,7 +52,7 @@ def _mark(label: str) -> str:
 
 
 def _texts(column: "pd.Series[str]") -> Iterator[str]:
-    return map(flatten, column.astype("str").fillna(""))
+    return map(flatten, to_text(column).fillna(""))
 
 
 def _prefix(columns: list[str]) -> str:
@@ -63,12 +64,12 @@ def _prefix(columns: list[str]) -> str:
 
 
 def exported(engine: Engine, board: Board, answer: Entry, plan: Plan, rows: pd.DataFrame) -> pd.DataFrame:
-    table = engine.input.as_given().to_pandas().iloc[rows.index]
+    table = to_pandas(engine.input.as_given()).iloc[rows.index]
     table = table.assign(**{name: rows[name] for name in plan.kept if name not in table})
     if not (plan.definition and plan.text):
         return table
     (judging,) = figures.judgings(figures.scopes_of(board, board.context.beneath(answer)))
-    judgements, labels = judging.judgements.tolist(), rows[LABEL].astype("str")
+    judgements, labels = judging.judgements.tolist(), to_text(rows[LABEL])
     marked = (row for row in by_id(engine.store, set(judgements)) if row["model"] == USER or row["doubt"])
     notes = {row["id"]: "corrected" if row["model"] == USER else "doubtful" for row in marked}
     noted = [
@@ -81,7 +82,8 @@ def exported(engine: Engine, board: Board, answer: Entry, plan: Plan, rows: pd.D
         f"r{row + 1}-{plan.definition.id[:6]}-{text_key(text).hex()}-{_mark(label)}" if text else None
         for row, text, label in zip(rows.index, _texts(texts), labels.fillna(""), strict=True)
     ]
-    prefix, added = _prefix(list(table.columns)), (labels, pd.array(noted, "str"), pd.array(ids, "str"))
+    added = labels, *(pd.Series(each, rows.index, text_type()) for each in (noted, ids))
+    prefix = _prefix(list(table.columns))
     return table.assign(**{prefix + name: column for name, column in zip(_ADDED, added, strict=True)})
 
 
