@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FLOORS := .venv-floors
 
-.PHONY: demo test lint
+.PHONY: demo test test-floors lint
 
 demo: .venv/demo-ready
 	$(BIN)/delm-rlm tally examples/tickets.csv --model local --by created:month \
@@ -13,6 +14,10 @@ demo: .venv/demo-ready
 
 test: .venv/dev-ready
 	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+test-floors: $(FLOORS)/ready
+	$(FLOORS)/bin/pytest -q -n auto --maxprocesses 4 tests/test_versions.py tests/board tests/inputs tests/tally \
+	  tests/sandbox/test_calls.py tests/sandbox/test_cells.py tests/semantic/test_local.py
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .
@@ -29,4 +34,9 @@ $(BIN)/python:
 
 .venv/dev-ready: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[local,documents,ray,test,lint]"
+	touch $@
+
+$(FLOORS)/ready: pyproject.toml .ci/floors.txt
+	$(PYTHON) -m venv $(FLOORS)
+	$(FLOORS)/bin/python -m pip install --quiet --no-compile --constraint .ci/floors.txt --editable ".[local,documents,test]"
 	touch $@
