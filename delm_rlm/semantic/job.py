@@ -25,7 +25,8 @@ class Texts:
 
     def __init__(self, texts: pa.ChunkedArray) -> None:
         texts = texts.fill_null("") if texts.null_count else texts
-        encoded = pc.dictionary_encode(texts).combine_chunks()
+        encoded = pc.dictionary_encode(texts if len(texts) else pa.array([], texts.type))  # for pyarrow 18
+        encoded = encoded.combine_chunks() if len(texts) else encoded
         self._distinct = texts if len(encoded.dictionary) == len(texts) else encoded.dictionary
         self.positions: np.ndarray = encoded.indices.to_numpy()
         del encoded
