@@ -16,8 +16,9 @@ test: .venv/dev-ready
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 test-floors: $(FLOORS)/ready
-	$(FLOORS)/bin/pytest -q -n auto --maxprocesses 4 tests/test_versions.py tests/board tests/inputs tests/tally \
-	  tests/sandbox/test_calls.py tests/sandbox/test_cells.py tests/semantic/test_local.py
+	$(FLOORS)/bin/pytest -q -n auto --maxprocesses 4 tests/test_versions.py tests/board tests/inputs \
+	  tests/tally tests/released tests/gate/test_accepts.py tests/sandbox/test_calls.py tests/sandbox/test_cells.py \
+	  tests/semantic/test_local.py
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .

@@ -95,7 +95,7 @@ def parse_dates(texts: pd.Series, dayfirst: bool | None, unit: Unit = "day") -> 
     micros[~is_epoch] = pa.array(moments, pa.timestamp("us")).to_numpy()
     numbers = given[is_epoch].astype(float)
     micros[is_epoch] = (numbers * np.where(numbers >= 1e11, 1e3, 1e6)).astype(np.int64)
-    stamps = pd.Series(micros, texts.index, name=texts.name)
+    stamps: pd.Series = pd.Series(micros, texts.index, name=texts.name)
     return stamps.dt.tz_localize("UTC") if any(moment.tzinfo for moment in moments) else stamps
 
 

@@ -36,7 +36,7 @@ class PlainPython(Kernel):
         self._variables["__builtins__"] = builtins
         self._output = sys.stdout = sys.stderr = Capped(output_chars)
 
-    async def do_execute(self, code: str, *_: Any, **__: Any) -> dict[str, Any]:  # type: ignore[override]
+    async def do_execute(self, code: str, *_: Any, **__: Any) -> dict[str, Any]:
         cell_meta = self.get_parent("shell")["metadata"]
         reply = {"status": "ok"}
         try:

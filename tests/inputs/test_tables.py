@@ -10,6 +10,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from delm_rlm.dtypes import text_type, to_pandas
 from delm_rlm.errors import InputError
 from delm_rlm.inputs import read
 
@@ -209,7 +210,7 @@ def test_ambiguous_columns_stay_text_until_an_option_settles_them(column):
 
 def test_integers_with_gaps_stay_integers_in_pandas(saved):
     result = pickle.loads(pickle.dumps(read(saved("n,text\n1,a\n,b\n"))))
-    assert result.rows.to_pandas().dtypes.astype(str).tolist() == ["Int64", "str"]
+    assert to_pandas(result.rows).dtypes.tolist() == ["Int64", text_type()]
 
 
 def test_json_with_nested_and_mixed_values(saved):

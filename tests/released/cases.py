@@ -200,4 +200,6 @@ def call(method):
     terms = {"label": LABELS, "extract": {"first": "str: the first word", "number": int, "day": "date"}}
     with Workspace(frame()) as workspace:
         result = pd.DataFrame(getattr(workspace, method)("body", terms[method]))
-    return json.loads(result.to_json(date_format="iso")) | {"types": list(map(str, result.dtypes))}
+    text = pd.Series([""]).dtype  # `object` in pandas 2
+    types = ["str" if kind == text else str(kind) for kind in result.dtypes]
+    return json.loads(result.to_json(date_format="iso")) | {"types": types}
