@@ -35,7 +35,6 @@ async def send_round(limit, is_refused):
     sent = []
     for place in range(int(limit.width)):
         stack = AsyncExitStack()
-        await stack.enter_async_context(limit.slot(1))
         sent.append((is_refused(place), stack, await stack.enter_async_context(limit.deadline())))
     for refused, stack, flight in sorted(sent, key=lambda each: not each[0]):
         await stack.aclose()
