@@ -17,7 +17,6 @@ import tempfile
 import time
 from collections.abc import Awaitable
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import harness
@@ -25,13 +24,15 @@ import pyarrow as pa
 from delm_sandbox import Message
 
 from delm_rlm import values
-from delm_rlm.board import Board, runs
-from delm_rlm.board.entries import Entry
-from delm_rlm.board.queue import Task
-from delm_rlm.board.store import Store
 from delm_rlm.cluster.kernels import RayKernels
-from delm_rlm.host.kernels import Kernels, LocalKernels
-from delm_rlm.inputs import Input
+from delm_rlm.core.board import runs
+from delm_rlm.core.board.entries import Entry
+from delm_rlm.core.board.tasks import Questions, Task
+from delm_rlm.core.gate.gate import Gate
+from delm_rlm.core.kernels import Kernels, LocalKernels
+from delm_rlm.engine import Engine
+from delm_rlm.inputs import NOTHING, Input
+from delm_rlm.llm import Client
 from delm_rlm.settings import Settings
 
 PEERS = (1, 8, 64)
@@ -40,14 +41,13 @@ KERNELS, STATEMENTS, CALLS = 10, 10, 50
 CALLING = f"from delm_sandbox import Message, guest\nfor _ in range({CALLS}): guest.call('x', Message())"
 
 
-async def keep_busy(board: Board, peer: str, job: str, operations: int) -> None:
+async def keep_busy(gate: Gate, peer: str, job: str, operations: int) -> None:
+    board = gate.run.board
     for number in range(operations):
         if job == "claims":
             board.queue.end(board.queue.claim(peer), "done")
         else:
-            board.context.admit(
-                Entry(f"{peer} {number}", "VALUE", "a count", "verified"), values.encode(number)
-            )
+            gate.admit(Entry(f"{peer} {number}", "VALUE", "a count", "verified"), values.encode(number))
         await asyncio.sleep(0)
 
 
@@ -59,20 +59,19 @@ async def timed(work: Awaitable[Any], seconds: list[float]) -> Any:
 
 
 async def rate(job: str, peers: int, total: int) -> float:
-    each, seconds = total // peers, []
-    settings = {"root": "", "sub": "", "fresh": False, "tolerance": None}
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        closing(Store(Path(folder))) as store,
-        runs.begin(store, runs.Run("input", "place", "workspace", {}, settings)) as run,
-    ):
-        board = Board(store, run)
-        board.queue.start([Task(f"task {number}") for number in range(each * peers)])
-        await timed(
-            asyncio.gather(*(keep_busy(board, f"peer {n}", job, each) for n in range(peers))), seconds
-        )
-        done = [task for task in board.queue.tasks() if task.state == "done"]
-        assert len(done if job == "claims" else board.context.of_run()) == each * peers
+    with tempfile.TemporaryDirectory() as folder:
+        settings = Settings(store=folder)
+        engine = Engine(NOTHING, settings, Client(settings))
+        with closing(engine.store), runs.begin(engine.store, engine.new_run([], ("", ""))) as stored:
+            return await rate_on(engine.open(stored), job, peers, total // peers)
+
+
+async def rate_on(gate: Gate, job: str, peers: int, each: int) -> float:
+    board, seconds = gate.run.board, []
+    board.queue.start([Task(f"task {number}", Questions()) for number in range(each * peers)])
+    await timed(asyncio.gather(*(keep_busy(gate, f"peer {n}", job, each) for n in range(peers))), seconds)
+    done = [task for task in board.queue.tasks() if task.state == "done"]
+    assert len(done if job == "claims" else board.context.of_run()) == each * peers
     return each * peers / seconds[0]
 
 
@@ -103,7 +102,7 @@ async def measure(operations: int, trials: int) -> None:
         harness.row(peers, *(f"{statistics.median(each):,.0f}" for each in rates))
     settings, input = Settings(), Input(pa.table({"text": [f"row {n}" for n in range(1000)]}), False, "rows")
     harness.header("Kernels run", "Load the input", "Start a kernel", "One statement", "One call")
-    harness.row("on this machine", *await kernel_costs(LocalKernels(settings.sandbox(), input)))
+    harness.row("on this machine", *await kernel_costs(LocalKernels(settings.sandbox, input)))
     harness.row("on Ray", *await kernel_costs(RayKernels("local", settings, input)))
 
 

@@ -93,8 +93,8 @@ def using(path: str, store: str, call: Callable[[Any], object]) -> tuple[str, Ca
 
 
 def report() -> None:
-    from delm_rlm.board import runs
-    from delm_rlm.board.store import Store
+    from delm_rlm.core.board import runs
+    from delm_rlm.core.board.store import Store
     from delm_rlm.report.page import page
     from delm_rlm.report.reading import Report
 

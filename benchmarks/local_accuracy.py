@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from delm_rlm.semantic.local import LocalLabeller
+from delm_rlm.toolkits.semantic.labellers.embedded import EmbeddedLabeller
 
 INTENTS = {
     "card_arrival": "my new card has not arrived yet, where is it",
@@ -26,7 +26,7 @@ INTENTS = {
 EXAMPLES = 100
 
 
-def score(labeller: LocalLabeller, rows: pd.DataFrame) -> dict[str, float]:
+def score(labeller: EmbeddedLabeller, rows: pd.DataFrame) -> dict[str, float]:
     said = pd.DataFrame(labeller.label(list(rows.text)), index=rows.index, columns=["label", "unsure"])
     right = said.label == rows.label
     figures = {"accuracy": right.mean(), "unsure": said.unsure.mean(), "of sure": right[~said.unsure].mean()}
@@ -47,7 +47,7 @@ def from_examples(rows: pd.DataFrame, seed: int, *, balanced: bool) -> dict[str,
         examples = rows.groupby("label").sample(EXAMPLES // len(labels), random_state=seed)
     else:
         examples = rows.sample(EXAMPLES, random_state=seed)
-    labeller = LocalLabeller(labels, examples=list(zip(examples.text, examples.label, strict=True)))
+    labeller = EmbeddedLabeller(labels, examples=list(zip(examples.text, examples.label, strict=True)))
     return score(labeller, rows[~rows.text.isin(examples.text)])
 
 
@@ -71,7 +71,7 @@ def main() -> None:
         parser.error("name at least one file")
     if "banking" in sets:
         sets["banking"] = sets["banking"][sets["banking"].label.isin(INTENTS)]
-        report("banking, descriptions", [score(LocalLabeller(INTENTS), sets["banking"])])
+        report("banking, descriptions", [score(EmbeddedLabeller(INTENTS), sets["banking"])])
     for name, rows in sets.items():
         for mix in ("random", "balanced"):
             runs = [from_examples(rows, seed, balanced=mix == "balanced") for seed in seeds]

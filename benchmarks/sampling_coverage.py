@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from delm_rlm.semantic.sampling import Decision, estimate_shares
+from delm_rlm.toolkits.semantic.sampling import Decision, estimate_shares
 
 
 class Case(NamedTuple):

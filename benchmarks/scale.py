@@ -25,7 +25,7 @@ def trial(command: str, path: str) -> None:
     from delm_rlm import Workspace
 
     with Workspace(path) as workspace:
-        from delm_rlm.gate import replay
+        from delm_rlm.core.gate import replay
 
         run_again, replayed = replay.run_again, []
 

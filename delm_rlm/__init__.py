@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from delm_rlm.errors import DelmError, InputError, NoAnswer, StoreError
 
 if TYPE_CHECKING:
-    from delm_rlm.board.record import Event
+    from delm_rlm.core.board.record import Event
     from delm_rlm.results import Answer
     from delm_rlm.tally.result import Tally
     from delm_rlm.workspace import Workspace, ask
@@ -26,7 +26,7 @@ __all__ = [
 # Loaded on first use, so that importing the package stays quick.
 _HOMES = {
     "Answer": "results",
-    "Event": "board.record",
+    "Event": "core.board.record",
     "Tally": "tally.result",
     "Workspace": "workspace",
     "ask": "workspace",

@@ -1,43 +1,29 @@
-"""Questions, as a run's first tasks."""
+"""Answering questions: from the store where it can, and by peers where it cannot."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from delm_rlm import values
-from delm_rlm.board.entries import PASSED
-from delm_rlm.board.queue import Task
-from delm_rlm.board.runs import Question
-from delm_rlm.engine import Engine, Request
+from delm_rlm.concurrency import side_by_side
+from delm_rlm.core.board.entries import PASSED
+from delm_rlm.core.board.runs import Question
+from delm_rlm.core.board.tasks import Attempts, Questions, Task
+from delm_rlm.core.gate.checks import check_by_user
+from delm_rlm.core.gate.gate import Gate
+from delm_rlm.core.gate.stale import Refresher
+from delm_rlm.core.peer import Peer
+from delm_rlm.core.rejection import Rejection
+from delm_rlm.core.run import Check, Run
+from delm_rlm.engine import Engine
 from delm_rlm.errors import InputError
-from delm_rlm.host import Check
 from delm_rlm.results import Answer
-from delm_rlm.settings import Settings
+from delm_rlm.toolkits.semantic.stored_definitions import stored_definitions
 
 MAX_QUESTIONS, MAX_QUESTION_CHARS, QUESTIONS_A_TURN = 1000, 20_000, 8
-
-
-def first_tasks(numbers: list[int], settings: Settings, sharing: bool) -> list[Task]:
-    """The first question runs alone until the input has a definition, so that the rest can agree on it.
-
-    Questions that would have to wait for a peer anyway share a turn.
-    """
-    first, rest = numbers[0], numbers[1:]
-    size = (
-        min(QUESTIONS_A_TURN, math.ceil(len(rest) / max(settings.peers, 4)))
-        if sharing and settings.attempts == 1
-        else 1
-    )
-    tasks = []
-    for group in [[first], *(rest[start : start + size] for start in range(0, len(rest), size or 1))]:
-        name = (
-            f"question {group[0] + 1}" if len(group) == 1 else f"questions {group[0] + 1} to {group[-1] + 1}"
-        )
-        tasks.append(Task(name, group, answers=True, family=name))
-    return [tasks[0], *(replace(task, held_by_task=tasks[0].name if sharing else None) for task in tasks[1:])]
 
 
 def _adapter(output: Any) -> tuple[TypeAdapter[Any], dict[str, Any]]:
@@ -69,15 +55,71 @@ async def ask(
             )
             return f"the value does not fit the schema. {'; '.join(problems)}"
 
-    request = Request(
-        "ask",
-        [Question(text.strip(), schema) for text in questions],
-        lambda numbers: first_tasks(numbers, engine.settings, engine.sharing),
-        models,
-        checks=[fits_output, *checks] if adapter else checks,
-    )
-    answers, _ = await engine.run(request)
+    async def work(gate: Gate) -> None:
+        run = gate.run
+        if run.view.shows_work_of_others():
+            await _reuse_answers(gate)
+        if unanswered := [n for n in range(len(questions)) if 0 not in run.board.record.outcomes(n)]:
+            engine.client.warm()
+            await run.kernels.load()  # no jail, no paid call
+            run.board.queue.start(_first_tasks(run, unanswered, engine.settings.peers))
+            await side_by_side(Peer(run, gate, f"peer {n + 1}").work() for n in range(engine.settings.peers))
+            await _refresh_answers(gate)
+
+    new = engine.new_run([Question(text.strip(), schema) for text in questions], models)
+    answers, _ = await engine.run(new, work, [fits_output, *checks] if adapter else checks)
     for answer in answers:
         if adapter and answer.status in PASSED:
             answer.best_effort = adapter.validate_python(values.plain(answer.best_effort))
     return answers
+
+
+async def _reuse_answers(gate: Gate) -> None:
+    """Bring stale entries up to date, and answer what has been answered before."""
+    run, context, refresher = gate.run, gate.run.board.context, Refresher(gate)
+    for entry in context.listed():
+        await refresher.current(entry)
+    for number in range(len(run.questions)) if not run.tools else ():
+        stored = context.named(run.stored.answer_name(number))
+        if stored and stored.status in PASSED and (current := await refresher.current(stored)):
+            with suppress(Rejection):
+                await check_by_user(run, number, values.decode(context.value(current.id)))
+                run.board.record.conclude(number, 0, current.id)
+
+
+def _first_tasks(run: Run, numbers: list[int], peers: int) -> list[Task]:
+    """The first question runs alone until the input has a definition, so that the rest can agree on it.
+
+    Questions that would have to wait for a peer anyway share a turn.
+    """
+    (first, *rest), together = numbers, run.view.shows_work_of_others()
+    payload = Attempts() if run.settings.attempts > 1 else Questions()
+    size = (
+        min(QUESTIONS_A_TURN, math.ceil(len(rest) / max(peers, 4)))
+        if together and payload == Questions()
+        else 1
+    )
+    waits = together and not stored_definitions(run.board)
+    tasks: list[Task] = []
+    for group in [[first], *(rest[start : start + size] for start in range(0, len(rest), size or 1))]:
+        name = (
+            f"question {group[0] + 1}" if len(group) == 1 else f"questions {group[0] + 1} to {group[-1] + 1}"
+        )
+        tasks.append(
+            Task(
+                name, payload, group, root_task=name, held_back_by=tasks[0].name if tasks and waits else None
+            )
+        )
+    return tasks
+
+
+async def _refresh_answers(gate: Gate) -> None:
+    """A second look for one question may have changed a label that another had already read."""
+    board, refresher = gate.run.board, Refresher(gate)
+    for number in range(len(gate.run.questions)):
+        outcome = board.record.outcomes(number).get(0)
+        if outcome and (entry := board.context.get(outcome)).status in PASSED:
+            current = await refresher.current(entry) or gate.weaken(
+                entry, "labels that it rests on have changed"
+            )
+            board.record.conclude(number, 0, current.id)

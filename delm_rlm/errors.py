@@ -1,9 +1,6 @@
 """The errors that users see. Each message names the cause, in a line or a few."""
 
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from delm_rlm.results import Answer
+from typing import Any
 
 
 class DelmError(Exception):
@@ -35,8 +32,8 @@ class Stopped(DelmError):
 
 
 class NoAnswer(DelmError):
-    """A value was asked of a result that is `unverified` or `failed`. `answer` is that result."""
+    """A value was asked of a result that is `unverified` or `failed`. `answer` is that `Answer`."""
 
-    def __init__(self, answer: "Answer[Any]") -> None:
+    def __init__(self, answer: Any) -> None:
         super().__init__(answer)
         self.answer = answer

@@ -6,14 +6,13 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from delm_rlm import values
-from delm_rlm.board import Board
-from delm_rlm.board.entries import PASSED, Entry, Quote, Status
-from delm_rlm.board.record import COUNTERS, GUESS
-from delm_rlm.board.runs import Run
+from delm_rlm.core import attempts
+from delm_rlm.core.board import Board
+from delm_rlm.core.board.entries import PASSED, Entry, Quote, Status
+from delm_rlm.core.board.record import COUNTERS, GUESS
 from delm_rlm.errors import NoAnswer
-from delm_rlm.gate import figures
-from delm_rlm.semantic.audit import Audit
-from delm_rlm.tasks import attempts
+from delm_rlm.toolkits.semantic.audit import Audit
+from delm_rlm.toolkits.semantic.evidence import scopes
 
 T = TypeVar("T")
 
@@ -64,8 +63,14 @@ class Answer(Generic[T]):
         return self.text if self.status in PASSED else f"{self.status}: {self.reason}"
 
 
-def read_answers(board: Board, run: Run, watermark: int = 0) -> tuple[list[Answer[Any]], dict[str, Any]]:
-    """The answers, and the usage of the run's latest leg. Judgements up to `watermark` count as reused."""
+def read_answers(
+    board: Board, stopped: str = "", paid_before: int = 0
+) -> tuple[list[Answer[Any]], dict[str, Any]]:
+    """The answers, and the usage since the run was last started.
+
+    `stopped` is why it ended early. Judgements up to `paid_before` count as reused.
+    """
+    run = board.run
     answers, read = [], [np.arange(0)]
     tasks = board.queue.tasks()
     for number, question in enumerate(run.questions):
@@ -75,33 +80,32 @@ def read_answers(board: Board, run: Run, watermark: int = 0) -> tuple[list[Answe
         ]
         answer: Answer[Any] = Answer(question.text, "failed", run=run.id)
         if 0 not in outcomes:
-            answer.reason = troubles[-1] if troubles else "the run has not finished"
+            answer.reason = stopped or (troubles[-1] if troubles else "the run has not finished")
         if entry := outcomes.get(0) or outcomes.get(GUESS):
-            read += _fill(answer, board, board.context.get(entry), run)
+            read += _fill(answer, board, board.context.get(entry))
         answer.attempts = _attempts(board, number, answer.entry)
         answers.append(answer)
     judgements = np.unique(np.concatenate(read))
-    usage = _usage(board, run, int(np.count_nonzero((judgements > 0) & (judgements <= watermark))))
+    usage = _usage(board, int(np.count_nonzero((judgements > 0) & (judgements <= paid_before))))
     for answer in answers:
         answer.usage = usage
     return answers, usage
 
 
-def _fill(answer: Answer[Any], board: Board, entry: Entry, run: Run) -> list[np.ndarray]:
-    entries = [*board.context.beneath(entry), entry]
-    judgings = figures.judgings(figures.scopes_of(board, entries))
+def _fill(answer: Answer[Any], board: Board, entry: Entry) -> list[np.ndarray]:
+    basis = board.context.basis(entry)
     answer.entry, answer.status = entry, entry.status
     answer.best_effort = values.decode(board.context.value(entry.id))
     answer.reason = "; ".join(filter(None, [answer.reason, *entry.missing]))
-    answer.scope = figures.describe(judgings, entries, run.request["rows"]) + run.request["notices"]
-    answer.quotes = list(dict.fromkeys(quote for each in entries for quote in each.quotes))
-    for judging in judgings:
-        if counts := board.record.audit(judging.definition):
-            audit = Audit(*counts)
+    answer.scope = basis.describe() + board.run.request.notices
+    answer.quotes = list(dict.fromkeys(quote for each in basis.entries for quote in each.quotes))
+    judged = scopes(basis)
+    for scope in judged:
+        if audit := Audit.latest(board, scope.definition):
             answer.audits.append(
-                asdict(audit) | {"agreement": audit.agreement, "margin": audit.margin(judging.judged)}
+                asdict(audit) | {"agreement": audit.agreement, "margin": audit.margin(scope.judged)}
             )
-    return [judging.judgements for judging in judgings]
+    return [scope.judgements for scope in judged]
 
 
 def _attempts(board: Board, question: int, final: Entry | None) -> list[dict[str, Any]]:
@@ -116,16 +120,16 @@ def _attempts(board: Board, question: int, final: Entry | None) -> list[dict[str
     ]
 
 
-def _usage(board: Board, run: Run, reused: int) -> dict[str, Any]:
-    models = board.record.usage()
-    if reused and run.settings["sub"] not in models:
-        models[run.settings["sub"]] = dict.fromkeys(COUNTERS, 0) | {"cost": 0.0}
+def _usage(board: Board, reused: int) -> dict[str, Any]:
+    run, models = board.run, board.record.usage()
+    if reused and run.settings.sub not in models:
+        models[run.settings.sub] = dict.fromkeys(COUNTERS, 0) | {"cost": 0.0}
     for name, used in models.items():
-        used["rows_reused"] = reused if name == run.settings["sub"] else 0
+        used["rows_reused"] = reused if name == run.settings.sub else 0
     totals: dict[str, Any] = {
         name: sum(used[name] for used in models.values()) for name in (*COUNTERS, "rows_reused")
     }
-    sub = models.get(run.settings["sub"], dict.fromkeys(COUNTERS, 0))
+    sub = models.get(run.settings.sub, dict.fromkeys(COUNTERS, 0))
     if sub["tokens_in"] or not sub["calls"]:  # or else it was gone, and the root model read the rows
         totals["rows_judged"] = sub["rows_judged"]  # not second opinions
     costs = [used["cost"] for used in models.values() if used["tokens_in"]]

@@ -11,6 +11,7 @@ from delm_rlm.errors import InputError
 from delm_rlm.llm.config import NO_MODEL, ModelSettings
 
 LOCAL = "local"
+_KERNEL_MODULES = ["delm_rlm.toolkits.preload"]
 
 
 class Settings(ModelSettings):
@@ -55,9 +56,9 @@ class Settings(ModelSettings):
         return self.name("root"), self.name("sub")
 
     def sandbox(self) -> Sandbox:
-        """Starts in the background, so call it before the slow imports."""
+        """It starts in the background."""
         limits = Limits(cell_seconds=self.cell_timeout, output_chars=12_000)
         try:
-            return Sandbox(["delm_rlm.kernel.names"], limits=limits, unsafe=self.unsafe_no_jail)
+            return Sandbox(_KERNEL_MODULES, limits=limits, unsafe=self.unsafe_no_jail)
         except SandboxUnavailable as error:
             raise InputError(f"Cannot run here: {error}.") from None

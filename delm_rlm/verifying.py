@@ -1,53 +1,60 @@
 """Checking a finished run again, from the input and the store alone."""
 
-from dataclasses import replace
-
 from delm_rlm import values
-from delm_rlm.board import runs
-from delm_rlm.board.entries import PASSED, Entry
+from delm_rlm.core.board import runs
+from delm_rlm.core.board.entries import PASSED, Entry
+from delm_rlm.core.gate import quotes, replay
+from delm_rlm.core.rejection import Rejection
+from delm_rlm.core.run import Run
+from delm_rlm.core.trace import Readings
 from delm_rlm.engine import Engine
 from delm_rlm.errors import StoreError
-from delm_rlm.gate import quotes, replay
-from delm_rlm.gate.verdict import Rejection
-from delm_rlm.host import Host
+from delm_rlm.tally import recording
+from delm_rlm.tally.plan import Plan
+from delm_rlm.toolkits.semantic.evidence import Judged
 
 
 async def verify(engine: Engine, name: str | None) -> list[str]:
     """What no longer holds. Empty if every answer was reproduced."""
-    run = runs.find(engine.store, name)
-    if engine.input.digest != run.input:
-        sizes = f"{run.request['rows']:,} rows then, {len(engine.input.rows):,} now"
+    stored = runs.find(engine.store, name)
+    if engine.input.digest != stored.input:
+        sizes = f"{stored.request.rows:,} rows then, {len(engine.input.rows):,} now"
         return [f"The input has changed since the run ({sizes})."]
-    host, problems = replace(engine.host(run), kernels=engine.local_kernels()), []
+    run, problems = engine.open(stored, kernels=engine.local_kernels).run, []
     checked: dict[int, str | None] = {}
     for number in range(len(run.questions)):
-        outcome = host.board.record.outcomes(number).get(0)
-        if not outcome or (answer := host.board.context.get(outcome)).status not in PASSED:
+        outcome = run.board.record.outcomes(number).get(0)
+        if not outcome or (answer := run.board.context.get(outcome)).status not in PASSED:
             problems.append(f"Question {number + 1} has no answer that passed the gate.")
             continue
-        for entry in [*host.board.context.beneath(answer), answer]:
+        for entry in [*run.board.context.beneath(answer), answer]:
             if entry.id not in checked:
-                checked[entry.id] = await _problem(host, entry)
+                checked[entry.id] = await _problem(run, entry)
             if problem := checked[entry.id]:
                 problems.append(f"Question {number + 1}: {problem}")
                 break
     return problems
 
 
-async def _problem(host: Host, entry: Entry) -> str | None:
-    title = "the answer" if entry.kind == "ANSWER" else f"the entry {entry.name!r}"
+async def _problem(run: Run, entry: Entry) -> str | None:
+    title, context = (
+        "the answer" if entry.kind == "ANSWER" else f"the entry {entry.name!r}",
+        run.board.context,
+    )
     try:
-        stored = host.board.context.value(entry.id)
-        quotes.check([quote.text for quote in entry.quotes if quote.row is not None], host.input, [])
+        stored = context.value(entry.id)
+        if plan := run.stored.request.plan:
+            return (
+                await recording.problem(run, Plan.from_spec(plan), entry) if entry.kind == "ANSWER" else None
+            )
+        quotes.check([quote.text for quote in entry.quotes if quote.row is not None], run.input, [])
         if entry.cells or entry.joins:
-            value, steps = await replay.reproduce(host, entry, replay.readings_of(entry))
+            evidence = context.evidence([entry])
+            value, _ = await replay.reproduce(run, entry, Readings(dict(entry.reads), evidence))
             if not values.same(stored, value):
                 was, now = (values.preview(values.decode(each), 200) for each in (stored, value))
-                cause = (
-                    "stored judgements have changed"
-                    if any(step.scopes for step in steps)
-                    else "its code differs in effect"
-                )
+                has_labels = any(isinstance(each, Judged) for each in evidence)
+                cause = "stored judgements have changed" if has_labels else "its code differs in effect"
                 return f"{title} was {was}, and is now {now}: {cause}."
     except StoreError as error:
         return str(error)

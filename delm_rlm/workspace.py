@@ -12,8 +12,6 @@ from functools import partial, wraps
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
-from delm_sandbox import SandboxError
-
 from delm_rlm.errors import InputError
 from delm_rlm.llm import Client
 from delm_rlm.settings import Settings
@@ -21,10 +19,9 @@ from delm_rlm.settings import Settings
 if TYPE_CHECKING:
     import pandas as pd
 
-    from delm_rlm.board.record import Event
+    from delm_rlm.core.board.record import Event
+    from delm_rlm.core.run import Check, Tool
     from delm_rlm.engine import Engine
-    from delm_rlm.host import Check
-    from delm_rlm.host.tools import Tool
     from delm_rlm.inputs import Source
     from delm_rlm.report.watching import Watcher
     from delm_rlm.results import Answer
@@ -110,7 +107,16 @@ class AsyncWorkspace:
         from delm_rlm.tally.running import tally
 
         plan = Plan.checked(
-            self._engine, text, "labels", labels, instruction, by, where, pattern, out is not None
+            self._engine.input,
+            self._engine.settings,
+            text,
+            "labels",
+            labels,
+            instruction,
+            by,
+            where,
+            pattern,
+            out is not None,
         )
         return await self._run(tally(self._engine, plan, self._index, examples, corrections, out))
 
@@ -133,7 +139,7 @@ class AsyncWorkspace:
         return await self._run(by_row(self._engine, text, "fields", fields, instruction, self._index))
 
     async def verify(self, run: str | None = None) -> list[str]:
-        """Run an answer's code again, with no endpoint. Returns what no longer holds."""
+        """Compute a run's answers again, with no endpoint. Returns what no longer holds."""
         from delm_rlm.verifying import verify
 
         return await self._run(verify(self._engine, run))
@@ -159,6 +165,8 @@ class Workspace:
     `on_event` is called on the workspace's own thread. `progress` is shown by default only in a notebook.
     """
 
+    _is_for_questions = False
+
     def __init__(
         self,
         input: Source | None = None,
@@ -173,10 +181,11 @@ class Workspace:
             raise InputError("A workspace needs an input, or tools.")
         self.settings = Settings(**settings)
         self._client = Client(self.settings)
-        sandbox = None if self.settings.cluster else self.settings.sandbox()
+        sandbox = self.settings.sandbox() if self._is_for_questions and not self.settings.cluster else None
+        closers = [sandbox.close] if sandbox else []
         self._loop = _Loop()
         with ExitStack() as on_failure:
-            on_failure.callback(self._loop.close, *([sandbox.close] if sandbox else []))
+            on_failure.callback(self._loop.close, *closers)
             # These imports are slow, and the kernels' template starts meanwhile.
             import pandas as pd
 
@@ -191,17 +200,14 @@ class Workspace:
             )
             watcher = Watcher(on_event, progress)
             deliver = watcher if watcher.is_wanted else None
-            try:
-                self._engine = Engine(
-                    data, self.settings, sandbox, self._client, tools=tools, on_event=deliver
-                )
-            except SandboxError as error:
-                raise InputError(f"Cannot run here: {error}.") from None
+            self._engine = Engine(
+                data, self.settings, self._client, sandbox=sandbox, tools=tools, on_event=deliver
+            )
             watcher.store = self._engine.store
             on_failure.pop_all()
         index = input.index if isinstance(input, pd.DataFrame | pd.Series) else None
         self.aio = AsyncWorkspace(self._engine, self._loop, watcher, checks, index)
-        self._close = partial(self._loop.close, self._engine.close, self._client.close)
+        self._close = partial(self._loop.close, self._engine.close, self._client.close, *closers)
         # A notebook often drops a workspace without closing it. Closing waits, so it gets a thread.
         weakref.finalize(self.aio, threading.Thread(target=self._close, daemon=True).start).atexit = False
 
@@ -228,7 +234,13 @@ class Workspace:
         await asyncio.to_thread(self.close)
 
 
+class QuestionsWorkspace(Workspace):
+    """Its kernels start while the libraries load, and not at the first question."""
+
+    _is_for_questions = True
+
+
 def ask(input: Source, question: str, output: Any = None, **options: Any) -> Answer[Any]:
     """One question, in a workspace of its own. `options` are those of `Workspace`."""
-    with Workspace(input, **options) as workspace:
+    with QuestionsWorkspace(input, **options) as workspace:
         return workspace.ask(question, output)

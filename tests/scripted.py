@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from delm_rlm.semantic.definition import Definition
+from delm_rlm.toolkits.semantic.definition import Definition
 
 TOPICS = {"refund": "billing", "crash": "bug"}
 LABELS = ["billing", "bug", "other"]
@@ -41,7 +41,7 @@ def kind(request):
         ("You are one of", "turn"),
         ("You review", "review"),
         ("Give each", "label"),
-        ("Which label", "label"),
+        ("Label the text", "label"),
         ("Extract", "extract"),
     ]:
         if system.startswith(start):
@@ -50,7 +50,7 @@ def kind(request):
 
 
 def rows_of(request):
-    return [line.split(" ", 1)[1] for line in request.last.split("\n")]
+    return [line.split(" ", 1)[1] for line in request.last.partition("\n\n")[0].split("\n")]
 
 
 def numbered(answers):

@@ -79,7 +79,7 @@ def test_the_research_example(run):
     assert lines[2] == "  visit('team-marten.md'): works from the Tallinn office"
 
 
-def test_help_and_import_load_neither_pandas_nor_openai():
+def test_help_and_import_load_neither_pandas_nor_aiohttp():
     command = [sys.executable, "-X", "importtime", "-m", "delm_rlm", "tally", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert not re.search(r"\| +(pandas|openai)$", done.stderr, re.MULTILINE)
+    assert not re.search(r"\| +(pandas|aiohttp)$", done.stderr, re.MULTILINE)

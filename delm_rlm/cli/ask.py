@@ -9,7 +9,7 @@ from delm_rlm.cli.options import AsJson, Inputs, as_source, with_settings
 from delm_rlm.cli.printing import RESUME, interruptible, print_answers, print_closing, print_json
 from delm_rlm.errors import InputError
 from delm_rlm.settings import Settings
-from delm_rlm.workspace import Workspace
+from delm_rlm.workspace import QuestionsWorkspace
 
 
 @with_settings(without=["embedder"])
@@ -28,7 +28,7 @@ def ask(
     asked = [*(question or []), *(_read_questions(questions) if questions else [])]
     if not asked:
         raise InputError("Give a question with -q, or a file of them with --questions.")
-    with interruptible(RESUME), Workspace(as_source(inputs), progress=True, **settings) as workspace:
+    with interruptible(RESUME), QuestionsWorkspace(as_source(inputs), progress=True, **settings) as workspace:
         answers = workspace.ask_many(asked)
     if as_json:
         print_json(

@@ -39,7 +39,7 @@ def export(
     if scored and judgements:
         raise InputError("--scored picks trajectories, so it does not go with --judgements.")
     with interruptible(), opened(settings) as store:
-        from delm_rlm.board import runs
+        from delm_rlm.core.board import runs
         from delm_rlm.report import training
         from delm_rlm.report.reading import Report
 

@@ -23,12 +23,15 @@ _VARIABLES_ONLY = ("api_key", "sub_api_key")
 _TYPES = {"store": Path | None, "decimal": str | None}
 
 
-def _option(name: str) -> inspect.Parameter:
+def _option(name: str, hidden: bool) -> inspect.Parameter:
     field, flag = Settings.model_fields[name], f"--{name.replace('_', '-')}"
     has_default = isinstance(field.default, int | float) and not isinstance(field.default, bool)
     described = f"{field.description} Default: {field.default:g}." if has_default else field.description
     option = typer.Option(
-        f"{flag}/--monthfirst" if name == "dayfirst" else flag, help=described, show_default=False
+        f"{flag}/--monthfirst" if name == "dayfirst" else flag,
+        help=described,
+        show_default=False,
+        hidden=hidden,
     )
     kind: Any = field.annotation
     annotation = Annotated[_TYPES.get(name) or kind | None, option]  # type: ignore[valid-type]
@@ -36,9 +39,12 @@ def _option(name: str) -> inspect.Parameter:
 
 
 def with_settings(
-    *only: str, without: Collection[str] = ()
+    *only: str, without: Collection[str] = (), unused: Collection[str] = ()
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command an option for each setting. It gets those that were given as its `settings`."""
+    """Give a command an option for each setting. It gets those that were given as its `settings`.
+
+    `unused` ones are accepted, so that scripts which pass them keep working, but are left out of the help.
+    """
     names = only or [name for name in Settings.model_fields if name not in (*_VARIABLES_ONLY, *without)]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
@@ -48,7 +54,7 @@ def with_settings(
             command(settings=given, **arguments)
 
         own = [each for each in inspect.signature(command).parameters.values() if each.name != "settings"]
-        parameters = [*own, *map(_option, names)]
+        parameters = [*own, *(_option(name, name in unused) for name in names)]
         run.__annotations__ = {each.name: each.annotation for each in parameters}
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         return run

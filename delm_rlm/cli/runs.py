@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def runs(settings: dict[str, Any], as_json: AsJson = False) -> None:
     """List the runs in the store, latest first."""
     with interruptible(), opened(settings) as store:
-        from delm_rlm.board.runs import latest_first
+        from delm_rlm.core.board.runs import latest_first
         from delm_rlm.report.reading import listing
 
         found = [listing(run) for run in latest_first(store)]
@@ -69,7 +69,7 @@ def show(
 ) -> None:
     """Print a run: its answers, the code behind them, its tasks and its entries."""
     with interruptible(), opened(settings) as store:
-        from delm_rlm.board.runs import find
+        from delm_rlm.core.board.runs import find
         from delm_rlm.report.reading import Report
 
         report = Report(store, find(store, run))
@@ -87,7 +87,7 @@ def _write_page(report: "Report", path: Path) -> None:
 
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"Cannot write {path}: the name must end in .html.")
-    for named in report.run.request["paths"]:
+    for named in report.run.request.paths:
         if path.resolve() == Path(named).resolve() or would_read(named, path.absolute()):
             raise InputError(f"{path} is the run's input, or would be read with it. Write it somewhere else.")
     try:
@@ -101,7 +101,7 @@ def _print(report: "Report") -> None:
     from delm_rlm.report.progress import verdict
 
     run = report.run
-    about = [f"Run {run.id}", *report.inputs, counted(run.request["rows"], "row")]
+    about = [f"Run {run.id}", *report.inputs, counted(run.request.rows, "row")]
     say(", ".join(about + ["unfinished"] * (not run.finished)))
     for answer in report.answers:
         say(f"\n{one_line(answer.question)}\n")
@@ -122,7 +122,7 @@ def _print(report: "Report") -> None:
             t.name,
             t.state,
             t.peer or "",
-            t.reason or (f"{counted(slices[t.name], 'slice')} done" if t.slices else ""),
+            t.reason or (f"{counted(slices[t.name], 'slice')} done" if slices[t.name] else ""),
         ]
         for t in report.tasks
         if not (t.rows and t.state == "done")
@@ -132,7 +132,7 @@ def _print(report: "Report") -> None:
             e.kind,
             "answer" if e.kind == "ANSWER" else e.name,
             e.status,
-            one_line(e.shape if e.planned else e.gist, 100),
+            one_line(e.shape if run.request.plan else e.gist, 100),
         ]
         for e in report.whole_entries
     ]

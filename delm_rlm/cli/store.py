@@ -11,15 +11,15 @@ from delm_rlm.cli.options import AsJson, RunName, as_source, with_settings
 from delm_rlm.cli.printing import complain, print_json
 from delm_rlm.errors import InputError
 from delm_rlm.settings import Settings
-from delm_rlm.workspace import Workspace
+from delm_rlm.workspace import QuestionsWorkspace, Workspace
 
 if TYPE_CHECKING:
-    from delm_rlm.board.store import Store
+    from delm_rlm.core.board.store import Store
 
 
 @contextmanager
 def opened(settings: dict[str, Any]) -> Iterator["Store"]:
-    from delm_rlm.board.store import Store
+    from delm_rlm.core.board.store import Store
 
     with closing(Store(Settings(**settings).store)) as store:
         yield store
@@ -32,18 +32,19 @@ def verify(
     input: Annotated[list[str] | None, typer.Option(help="Where the input is now, if it has moved.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run an answer's code again in a clean kernel, from stored judgements and with no endpoint."""
-    from delm_rlm.board import runs
+    """Compute a run's answers again, from stored judgements and with no endpoint."""
+    from delm_rlm.core.board import runs
 
     with opened(settings) as store:
         found = runs.find(store, run)
-    if not (paths := input or found.request["paths"]):
+    if not (paths := input or found.request.paths):
         raise InputError(
             f"Run {found.id} did not read a file. Use Workspace.verify on the same data; "
             "for standard input, add --input -."
         )
-    reading = {name: found.settings[name] for name in ("dayfirst", "decimal")}
-    with Workspace(as_source(paths), **settings, **reading) as workspace:
+    reading = {name: getattr(found.settings, name) for name in ("dayfirst", "decimal")}
+    opening = Workspace if found.request.plan else QuestionsWorkspace
+    with opening(as_source(paths), **settings, **reading) as workspace:
         problems = workspace.verify(found.id)
     if as_json:
         print_json({"run": found.id, "reproduced": not problems, "problems": problems})
@@ -68,7 +69,8 @@ def forget(
     everything: Annotated[bool, typer.Option("--all", help="Forget every input.")] = False,
 ) -> None:
     """Delete what is kept about an input: its runs, entries, definitions and judgements."""
-    from delm_rlm.board import forgetting, runs
+    from delm_rlm import forgetting
+    from delm_rlm.core.board import runs
 
     if not (inputs or run or everything):
         raise InputError("Name the input to forget, or use --run or --all.")

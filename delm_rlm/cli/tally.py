@@ -12,7 +12,10 @@ from delm_rlm.errors import InputError, NoAnswer
 from delm_rlm.workspace import Workspace
 
 
-@with_settings(without=["attempts", "max_turns", "max_depth"])
+@with_settings(
+    without=["attempts", "max_turns", "max_depth"],
+    unused=["peers", "cluster", "cell_timeout", "unsafe_no_jail"],
+)
 def tally(
     settings: dict[str, Any],
     inputs: Inputs,

@@ -16,8 +16,8 @@ from delm_sandbox.kernel import DIED
 
 from delm_rlm.cluster.connection import connected
 from delm_rlm.cluster.node import Call, Close, Load, Reply, Run, Start, frame, frames
+from delm_rlm.core.kernels import Kernel, NodeLost
 from delm_rlm.errors import InputError, Stopped
-from delm_rlm.host.kernels import Kernel, NodeLost
 from delm_rlm.inputs import Input
 from delm_rlm.llm.config import ModelSettings
 from delm_rlm.settings import Settings

@@ -14,7 +14,7 @@ from typing import Any
 
 from delm_sandbox import CallError, Message, Outcome
 
-from delm_rlm.host.kernels import Kernel, LocalKernels
+from delm_rlm.core.kernels import Kernel, LocalKernels
 from delm_rlm.inputs import Input
 from delm_rlm.settings import Settings
 
@@ -103,7 +103,7 @@ class Node:
     async def _do(self, kernel: int, request: Load | Start | Run | Close) -> Outcome | None:
         match request:
             case Load(input, settings):
-                self._provider = LocalKernels(Settings.model_construct(**settings).sandbox(), input)
+                self._provider = LocalKernels(Settings.model_construct(**settings).sandbox, input)
                 await self._provider.load()
             case Start(with_context):
                 assert self._provider

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from delm_rlm import asking, values
-from delm_rlm.board import Board, runs
-from delm_rlm.board.entries import PASSED
-from delm_rlm.board.runs import Run
-from delm_rlm.board.store import Store
+from delm_rlm.core.board import Board, runs
+from delm_rlm.core.board.entries import PASSED
+from delm_rlm.core.board.runs import StoredRun
+from delm_rlm.core.board.store import Store
 from delm_rlm.engine import Engine
 from delm_rlm.errors import InputError, Stopped
 from delm_rlm.inputs.assemble import assemble
@@ -96,28 +96,20 @@ class Answerer:
         method, started = self._method, time.monotonic()
         # Not `inputs.read`, which would take a window that looks like CSV or JSON for a table.
         input = assemble([read_lines(window.encode(errors="replace"), "input")], None, None)
-        engine = Engine(
-            input,
-            method.settings,
-            None,
-            self._client,
-            budget=self._budget,
-            gate=method.gate,
-            sharing=method.sharing,
-            code=method.name != "delm",
-        )
+        switches = {"gate": method.gate, "sharing": method.sharing, "code": method.name != "delm"}
+        engine = Engine(input, method.settings, self._client, budget=self._budget, switches=switches)
         try:
             answers = await asking.ask(engine, questions)
             run = runs.find(engine.store, answers[0].run)
             outcomes = [self._outcome(engine.store, run, *each) for each in enumerate(answers)]
-            usage = list(Board(engine.store, run).record.usage(all_legs=True).values())
+            usage = list(Board(engine.store, run).record.usage(all_starts=True).values())
             return Result(
                 outcomes, run.id, usage, time.monotonic() - started, answers[0].usage["rows_reused"]
             )
         finally:
             await engine.close()
 
-    def _outcome(self, store: Store, run: Run, number: int, answer: Answer[Any]) -> Outcome:
+    def _outcome(self, store: Store, run: StoredRun, number: int, answer: Answer[Any]) -> Outcome:
         board, count = Board(store, run), self._method.settings.attempts
         tasks = [task for task in board.queue.tasks() if number in task.questions]
         settled = 0 in board.record.outcomes(number)
@@ -134,17 +126,13 @@ class Answerer:
         )
 
 
-def _stored_attempts(store: Store, run: Run, number: int) -> list[dict[str, Any]]:
+def _stored_attempts(store: Store, run: StoredRun, number: int) -> list[dict[str, Any]]:
     """An answer from the store had its attempts in an earlier run."""
     question = run.questions[number]
     for earlier in runs.latest_first(store):
         alike = (earlier.input, earlier.models) == (run.input, run.models)
-        if (
-            alike
-            and earlier.settings["attempts"] == run.settings["attempts"]
-            and question in earlier.questions
-        ):
-            answer = read_answers(Board(store, earlier), earlier)[0][earlier.questions.index(question)]
+        if alike and earlier.settings.attempts == run.settings.attempts and question in earlier.questions:
+            answer = read_answers(Board(store, earlier))[0][earlier.questions.index(question)]
             if answer.attempts and answer.status in PASSED:
                 return answer.attempts
     return []

@@ -7,6 +7,7 @@ from typing import Any
 
 from delm_rlm import values
 from delm_rlm.asking import MAX_QUESTIONS
+from delm_rlm.concurrency import side_by_side
 from delm_rlm.errors import InputError
 from delm_rlm.evals.benchmarks import Benchmark, Case
 from delm_rlm.evals.ledger import Ledger, Line, open_ledger
@@ -14,7 +15,6 @@ from delm_rlm.evals.loading import Windows
 from delm_rlm.evals.methods import STOPPED, Answerer, Method, Outcome, Result
 from delm_rlm.evals.summary import SPENDING, summarise, total
 from delm_rlm.llm import Client
-from delm_rlm.together import side_by_side
 
 
 async def evaluate(

@@ -40,7 +40,10 @@ def from_frame(frame: pd.DataFrame) -> Part:
     names = [".".join(map(str, name)) if isinstance(name, tuple) else name for name in frame.columns]
     columns = [pd.Series(frame.index.get_level_values(level)) for level in levels]  # type: ignore[arg-type]
     columns += [column for _, column in frame.items()]
-    return to_part("", pa.table([to_column(column) for column in columns], unique_names(levels + names)))
+    # Arrow would share a numpy column's memory, and see the user's later changes to it.
+    return to_part(
+        "", pa.table([to_column(column.copy()) for column in columns], unique_names(levels + names))
+    )
 
 
 def read_parquet(data: bytes, name: str) -> Part:

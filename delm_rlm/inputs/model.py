@@ -65,6 +65,16 @@ class Input:
         """Each file's rows, or all the rows of an input that came from no file."""
         return [(file.start, file.stop) for file in self.files] or [(0, len(self.rows))]
 
+    def text(self, start: int, stop: int) -> str:
+        """These rows, a line each."""
+        rows = self.rows.slice(start, stop - start)
+        columns = [
+            as_text(rows[name]).to_pylist() for name in (["text"] if self.is_text else rows.column_names)
+        ]
+        return "\n".join(
+            ", ".join(filter(None, row)).replace("\n", " ") for row in zip(*columns, strict=True)
+        )
+
     def locate(self, row: int) -> str:
         """Where the row at this position is, in words. Lines, pages and data rows count from 1."""
         unit = "line" if self.is_text else "row"

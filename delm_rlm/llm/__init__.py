@@ -1,4 +1,4 @@
-"""Calls to models: the endpoint client, its limits and the budget. The SDK loads on first use."""
+"""Calls to models: the endpoint client, its limits and the budget. The HTTP client loads on first use."""
 
 from .budget import Budget
 from .client import Client, Models

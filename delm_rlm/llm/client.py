@@ -59,7 +59,7 @@ class Client:
         return self._models[role]
 
     def warm(self) -> None:
-        """Load the SDK and the prices in a thread. No request is sent."""
+        """Load the HTTP client and the prices in a thread. No request is sent."""
 
         def load() -> None:
             with suppress(Exception):  # the first call meets the same error, and reports it
@@ -139,6 +139,15 @@ class Models:
         finally:
             del self._open[exchange]
         return await self.complete(role, messages, expected_output=expected_output, routine=routine)
+
+    @property
+    def width(self) -> int:
+        """How many calls to keep open, so that one is ready whenever the endpoint has room."""
+        return 2 * self._client.settings.concurrency
+
+    def may_be_gone(self, role: Role) -> bool:
+        model = self.model(role)
+        return model.target.is_chosen_for_user and not model.has_replied
 
     def stand_in(self, name: str) -> str:
         """The name itself, or the root model's if that has taken its place."""

@@ -1,68 +1,75 @@
-"""One endpoint and its key, through the openai SDK. Importing this module loads the SDK."""
+"""One endpoint and its key. Importing this module loads the HTTP client."""
 
 import os
 import ssl
+import urllib.request
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 import aiohttp
-import httpx2
-import openai
 
 from . import quirks, wire
 from .config import Target
 from .quirks import Fault
 
-_CONNECT_SECONDS = 20
+_CONNECT_SECONDS, _KEEP_ALIVE_SECONDS = 20, 4
+_OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
 class Connection:
     def __init__(self, target: Target) -> None:
         url = urlsplit(target.url)
-        key = target.key.get_secret_value() if target.key else None
-        # The SDK adds these from the environment, where they are meant for one endpoint only.
-        self._headers: dict[str, Any] = {}
-        if target.url != (os.environ.get("OPENAI_BASE_URL") or quirks.OPENAI_URL).rstrip("/"):
-            custom = [
-                line.partition(":")[0].strip() for line in os.getenv("OPENAI_CUSTOM_HEADERS", "").split("\n")
-            ]
-            self._headers = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *custom], openai.omit)
-        self._headers["Authorization"] = f"Bearer {key}" if key else openai.omit
-        self._sdk = openai.AsyncOpenAI(
-            api_key=key or "none",
-            base_url=url._replace(query="").geturl(),
-            default_query=dict(parse_qsl(url.query)),
-            max_retries=0,  # a retry needs its own reservation
-            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            http_client=openai.DefaultAioHttpClient(
-                follow_redirects=False,
-                limits=httpx2.Limits(max_connections=0, keepalive_expiry=4),  # 0: `Limit` does the limiting
-                # Loading the root certificates is slow, and plain HTTP needs none.
-                verify=url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            ),
-        )
+        self._url = url._replace(path=f"{url.path}/chat/completions").geturl()
+        self._headers = _headers(target)
+        # Not aiohttp's `trust_env`, which would also send the passwords in .netrc.
+        proxies = {} if urllib.request.proxy_bypass(url.netloc) else urllib.request.getproxies()
+        proxy = proxies.get(url.scheme) or proxies.get("all")
+        self._proxy = proxy and (proxy if "://" in proxy else f"http://{proxy}")
+        self._certificates = _certificates() if url.scheme == "https" else True
+        self._session: aiohttp.ClientSession | None = None
 
     async def send(self, body: dict[str, Any]) -> wire.Completion | wire.Failure:
+        self._session = self._session or aiohttp.ClientSession(
+            # `Limit` decides how many requests are open, and how long each may take.
+            connector=aiohttp.TCPConnector(
+                limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS, ssl=self._certificates
+            ),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
+            headers=self._headers,
+        )
         try:
-            # The raw response: typed parsing costs time, and endpoints stray from the types.
-            response = await self._sdk.post(
-                "/chat/completions", body=body, cast_to=httpx2.Response, options={"headers": self._headers}
-            )
-        except openai.APIStatusError as error:
-            response = error.response
-        except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:
-            return _broken(error)
-        return wire.read(response.status_code, response.headers, response.text)
+            async with self._session.post(
+                self._url, json=body, proxy=self._proxy, allow_redirects=False
+            ) as reply:
+                return wire.read(reply.status, reply.headers, (await reply.read()).decode(errors="replace"))
+        except aiohttp.ClientConnectorError as error:
+            return wire.Failure(Fault.NO_SERVER, str(error.os_error))
+        except aiohttp.ConnectionTimeoutError:
+            return wire.Failure(Fault.NO_SERVER, f"no connection in {_CONNECT_SECONDS} s")
+        except aiohttp.ClientError as error:
+            return wire.Failure(Fault.PASSING, f"the connection broke ({type(error).__name__})")
 
     async def close(self) -> None:
-        await self._sdk.close()
+        if self._session:
+            await self._session.close()
 
 
-def _broken(error: BaseException) -> wire.Failure:
-    while error.__cause__ and not isinstance(error, aiohttp.ClientError):
-        error = error.__cause__
-    if isinstance(error, aiohttp.ClientConnectorError):
-        return wire.Failure(Fault.NO_SERVER, str(error.os_error))
-    if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return wire.Failure(Fault.NO_SERVER, f"no connection in {_CONNECT_SECONDS} s")
-    return wire.Failure(Fault.PASSING, f"the connection broke ({type(error).__name__})")
+def _headers(target: Target) -> dict[str, str]:
+    headers = {"Accept": "application/json", "User-Agent": "delm-rlm"}
+    # The variables of OpenAI's own client are meant for one endpoint only.
+    if target.url == (os.environ.get("OPENAI_BASE_URL") or quirks.OPENAI_URL).rstrip("/"):
+        headers |= {
+            name: value for name, variable in _OPENAI_HEADERS.items() if (value := os.getenv(variable))
+        }
+        custom = (line.partition(":") for line in os.getenv("OPENAI_CUSTOM_HEADERS", "").split("\n"))
+        headers |= {
+            n.strip(): value.strip() for n, colon, value in custom if colon and n.lower() != "authorization"
+        }
+    return headers | ({"Authorization": f"Bearer {target.key.get_secret_value()}"} if target.key else {})
+
+
+def _certificates() -> ssl.SSLContext:
+    """The system's own, wherever it keeps them, or those that SSL_CERT_FILE names."""
+    import httpcore2
+
+    return httpcore2.default_ssl_context()

@@ -17,6 +17,8 @@ class Habits:
     """How many of the ways to ask for the least reasoning were refused or ignored."""
     thought: int = 0
     """The most tokens that it has spent thinking about a batch of rows."""
+    may_be_small: bool = False
+    """Its batches are checked against single rows before they are believed."""
     batch_rows: int | None = None
     """Set if it cannot keep count of a full batch."""
     proven_rows: int = 0

@@ -139,6 +139,7 @@ class Model:
         self._longest = max(self._longest, completion.usage.tokens_in)
         thought = max(completion.thought, completion.usage.tokens_out * (reply.cut_off and not reply.text))
         habits.is_known = self.has_replied = True
+        habits.may_be_small = completion.is_self_hosted or quirks.matches(quirks.SMALL_NAME, self.target.name)
         if not routine:
             self._replies += 1
             self._thought += completion.thought

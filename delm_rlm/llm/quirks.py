@@ -30,6 +30,10 @@ CHEAPER = (
 )
 # These keep count of a full batch, and their row in LEAST_REASONING is exact. Others are tried first.
 PROVEN = r"^gpt-(5\.[456]|6(\.[123])?)(-(mini|luna|terra|sol|astra))?(-20[\d-]+)?$"
+# A small model can fill a batch's format with labels at random. These are signs that it may be one.
+SMALL_NAME = r"(?<![\d.])((\d|1[0-4])(\.\d+)?b|\d{3}m)\b|tiny|smol"
+SELF_HOSTED_FIELDS = ("timings", "stats", "prompt_logprobs")  # llama.cpp, LM Studio and vLLM
+SELF_HOSTED_FINGERPRINT = r"ollama"
 
 _NONE, _MINIMAL, _LOW = ({"reasoning_effort": effort} for effort in ("none", "minimal", "low"))
 _DISABLED = {"thinking": {"type": "disabled"}}

@@ -37,6 +37,7 @@ class Completion:
     reply: Reply
     usage: Usage
     thought: int  # tokens of reasoning, reported or estimated
+    is_self_hosted: bool
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,10 @@ def read(status: int, headers: Mapping[str, str], text: str) -> Completion | Fai
     thinking *= thinking > _EMPTY_THOUGHT or bool(usage.reasoning)
     tokens = usage.tokens_out - thinking if usage.reasoning or not thinking else 0
     visible = min(len(written), max(tokens, 0) or count_tokens(content))
-    return Completion(Reply(written.decode(), cut_off, visible), usage, thinking)
+    is_self_hosted = any(name in body for name in quirks.SELF_HOSTED_FIELDS) or quirks.matches(
+        quirks.SELF_HOSTED_FINGERPRINT, str(body.get("system_fingerprint"))
+    )
+    return Completion(Reply(written.decode(), cut_off, visible), usage, thinking, is_self_hosted)
 
 
 def _first(value: Any) -> dict[str, Any]:

@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from delm_rlm import values
-from delm_rlm.board.entries import BLANK
-from delm_rlm.board.judgements import USER, by_id
-from delm_rlm.gate import figures
-from delm_rlm.kernel.tallying import group_keys
 from delm_rlm.report.charts import Bar, group_name
 from delm_rlm.report.reading import Report
 from delm_rlm.results import Answer
+from delm_rlm.tally.recording import rows_of
 from delm_rlm.tally.result import Tally
+from delm_rlm.toolkits.semantic.evidence import BLANK, Scope, scopes
+from delm_rlm.toolkits.semantic.judgements import USER, by_id
+from delm_rlm.toolkits.semantic.stored_definitions import stored_definitions
+from delm_rlm.toolkits.tables.groups import group_keys
 
 MOST_ROWS, MOST_ROWS_IN_PAGE = 100_000, 200_000
 CHARS_IN_A_LIST, LONGEST_TEXT = 15_000_000, 2000
@@ -35,49 +36,48 @@ class Rows:
     """For the page's script: a list for each column, of the rows that fit."""
 
 
-class Evidence:
+class RowLists:
     def __init__(self, report: Report) -> None:
         self._report, self._room = report, MOST_ROWS_IN_PAGE
-        self._definitions = {each.id: each.spec for each in report.board.context.definitions()}
+        self._definitions = {
+            id: each.definition.spec for id, each in stored_definitions(report.board).items()
+        }
         self.lists: dict[tuple[str, bytes, bytes], Rows] = {}
 
     def behind(self, answer: Answer[Any]) -> list[Rows]:
         """A list for each definition. Answers that read the same rows share one."""
         report, tally = self._report, self._report.tally
-        judgings = figures.judgings(figures.scopes_of(report.board, report.backing(answer)))
+        judged = scopes(report.board.context.basis(answer.entry)) if answer.entry else []
         groups = None
         if tally is not None and not tally.plan.sampled and answer.entry:
-            (read,) = answer.entry.reads.values()
-            frame = values.decode(report.board.context.value(read))
-            judging = (
-                judgings[0] if judgings else figures.Judging("", frame.index, np.zeros(len(frame)), False)
-            )
-            judgings, groups = [replace(judging, rows=frame.index.to_numpy())], _groups(tally, frame)
+            frame = rows_of(report.board, answer.entry)
+            scope = judged[0] if judged else Scope("", frame.index.to_numpy(), np.zeros(len(frame)), False)
+            judged, groups = [replace(scope, rows=frame.index.to_numpy())], _groups(tally, frame)
         found = []
-        for judging in judgings:
-            key = (judging.definition, judging.rows.tobytes(), judging.judgements.tobytes())
+        for scope in judged:
+            key = (scope.definition, scope.rows.tobytes(), scope.judgements.tobytes())
             if key not in self.lists:
-                self.lists[key] = self._list(judging, groups)
+                self.lists[key] = self._list(scope, groups)
             found.append(self.lists[key])
         return found
 
-    def _list(self, judging: figures.Judging, groups: np.ndarray | None) -> Rows:
-        store, spec = self._report.store, self._definitions.get(judging.definition)
+    def _list(self, scope: Scope, groups: np.ndarray | None) -> Rows:
+        store, spec = self._report.store, self._definitions.get(scope.definition)
         is_labels = bool(spec and spec["kind"] == "labels")
-        distinct, position = np.unique(judging.judgements.astype(np.int64), return_inverse=True)
+        distinct, position = np.unique(scope.judgements.astype(np.int64), return_inverse=True)
         read = {
             number: ("(blank)" if number == BLANK else "(refused)", 0) if spec else ("", 0)
             for number in distinct[distinct <= BLANK].tolist()
         }
         for row in by_id(store, distinct):
-            unsure = row["doubt"] and self._report.run.settings["local"]
+            unsure = row["doubt"] and self._report.run.settings.local
             label = "(unsure)" if unsure else row["value"] if is_labels else "extracted"
             read[row["id"]] = label, 2 if row["model"] == USER else int(bool(row["doubt"]))
         described = [read.get(number, ("(missing from the store)", 0)) for number in distinct.tolist()]
         codes, names = pd.factorize(np.array([label for label, _ in described], object))
         table = pd.DataFrame(
             {
-                "row": judging.rows + 1,
+                "row": scope.rows + 1,
                 "label": codes[position],
                 "mark": np.array([mark for _, mark in described], int)[position],
                 "group": 0 if groups is None else groups,

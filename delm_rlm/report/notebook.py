@@ -7,7 +7,7 @@ from typing import Any
 
 from IPython.display import display
 
-from delm_rlm.board.record import Event
+from delm_rlm.core.board.record import Event
 from delm_rlm.report.page import fragment
 from delm_rlm.report.progress import Listener, Progress
 from delm_rlm.results import Answer

@@ -9,11 +9,11 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from delm_rlm.core.cells import spoken
 from delm_rlm.report import charts, wording
-from delm_rlm.report.evidence import Evidence
+from delm_rlm.report.evidence import RowLists
 from delm_rlm.report.reading import Report
 from delm_rlm.report.timeline import Timeline
-from delm_rlm.tasks.conversation import spoken
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -40,7 +40,7 @@ def fragment(name: str, *arguments: Any) -> str:
 
 def page(report: Report) -> str:
     folders = [report.store.folder.absolute(), Path(sys.prefix), Path(__file__).parents[2], Path.home()]
-    hidden = {path: Path(path).name for path in report.run.request["paths"]}
+    hidden = {path: Path(path).name for path in report.run.request.paths}
     hidden |= {f"{folder}/": "…/" for folder in folders if folder != folder.parent}
 
     def private(text: str) -> str:
@@ -55,7 +55,7 @@ def page(report: Report) -> str:
         .get_template("page.html")
         .render(
             report=report,
-            evidence=Evidence(report),
+            evidence=RowLists(report),
             timeline=Timeline(report.events),
             private=private,
             script=script,

@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from delm_rlm.board.record import Event
+from delm_rlm.core.board.record import Event
 from delm_rlm.report.wording import counted, duration, money, one_line
 
 Listener = Callable[[Event], None]
@@ -87,7 +87,11 @@ class Progress:
                 for name, doing in peers[:MOST_PEERS_SHOWN]
             ),
             *([line(f"and {counted(hidden, 'more peer')}", "dim")] if hidden > 0 else []),
-            line(f"gate: {self.seen['admitted']:,} admitted, {self.seen['rejected']:,} rejected"),
+            *(
+                [line(f"gate: {self.seen['admitted']:,} admitted, {self.seen['rejected']:,} rejected")]
+                if peers
+                else []
+            ),
             *(line(verdict(e), "red" if e.kind == "rejected" else "green") for e in self.verdicts.copy()),
         )
 

@@ -4,21 +4,23 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from delm_rlm.board import Board
-from delm_rlm.board.entries import Entry
-from delm_rlm.board.runs import Run
-from delm_rlm.board.store import Store
-from delm_rlm.gate import figures
+from delm_rlm.core.board import Board
+from delm_rlm.core.board.entries import Entry
+from delm_rlm.core.board.runs import StoredRun
+from delm_rlm.core.board.store import Store
 from delm_rlm.results import Answer, read_answers
-from delm_rlm.semantic.definition import Definition
 from delm_rlm.tally.plan import Plan
 from delm_rlm.tally.result import Tally
+from delm_rlm.toolkits.semantic.operators import operator_for
+from delm_rlm.toolkits.semantic.stored_definitions import stored_definitions
 
 
 class Report:
-    def __init__(self, store: Store, run: Run) -> None:
+    def __init__(self, store: Store, run: StoredRun) -> None:
         self.store, self.run, self.board = store, run, Board(store, run)
-        self.answers, usage = read_answers(self.board, run)
+        self.answers, usage = read_answers(
+            self.board, run.result.get("reason", "") if run.result and run.ended else ""
+        )
         self.usage: dict[str, Any] = run.result["usage"] if run.result and run.ended else usage
         for answer in self.answers:
             answer.usage = self.usage
@@ -28,7 +30,7 @@ class Report:
 
     @property
     def inputs(self) -> list[str]:
-        return [Path(path).name for path in self.run.request["paths"]]
+        return [Path(path).name for path in self.run.request.paths]
 
     def backing(self, answer: Answer[Any]) -> list[Entry]:
         return [*self.board.context.beneath(answer.entry), answer.entry] if answer.entry else []
@@ -51,13 +53,13 @@ class Report:
 
     @cached_property
     def tally(self) -> Tally | None:
-        spec, answer = self.run.request["plan"], self.answers[0]
+        spec, answer = self.run.request.plan, self.answers[0]
         if not spec or not answer.entry:
             return None
-        plan = Plan(**spec | {"definition": spec["definition"] and Definition(**spec["definition"])})
-        if plan.definition and plan.definition.kind == "fields":
+        plan = Plan.from_spec(spec)
+        if plan.definition and not operator_for(plan.definition).picks_a_term:
             return None
-        tally = Tally.of(answer, plan, sum(parse.left_out for parse in figures.parses(self.backing(answer))))
+        tally = Tally.of(answer, plan, self.board.context.basis(answer.entry))
         for event in self.events:
             if event.kind == "calibrated":
                 tally.accuracy, tally.ranges = event.data["accuracy"], event.data["ranges"]
@@ -73,22 +75,23 @@ class Report:
             "tasks": [fields(task, "name parent state peer brief reason entry") for task in self.tasks],
             "entries": [fields(entry, "id name kind status gist task run code") for entry in self.entries],
             "definitions": [
-                fields(each, "id name spec example time") for each in self.board.context.definitions()
+                fields(each.definition, "id name spec") | fields(each, "example time")
+                for each in stored_definitions(self.board).values()
             ],
             "rejections": [fields(event, "time peer data") for event in self.rejections],
             "usage": self.usage,
         }
 
 
-def listing(run: Run) -> dict[str, Any]:
+def listing(run: StoredRun) -> dict[str, Any]:
     """A run in brief, without reading its record."""
     result = run.result if run.result and run.ended else {"answers": [], "usage": None}
     return {
         "run": run.id,
-        "command": run.request["command"],
+        "command": run.request.command,
         "started": run.started,
         "finished": bool(run.finished),
-        "inputs": run.request["paths"],
+        "inputs": run.request.paths,
         "questions": [question.text for question in run.questions],
         "statuses": [answer["status"] for answer in result["answers"]],
         "usage": result["usage"],

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from delm_rlm.board.record import Event
+from delm_rlm.core.board.record import Event
 from delm_rlm.report.progress import verdict
 
 MOST_SPANS = 3000

@@ -1,23 +1,23 @@
 """Training data from the record: trajectories that passed the gate, and labelled rows."""
 
-import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from delm_rlm.board.entries import BLANK, PASSED
-from delm_rlm.board.judgements import USER, Judgements, by_id
-from delm_rlm.board.queue import Task
-from delm_rlm.board.record import Turn
-from delm_rlm.gate import figures
+from delm_rlm.assembly import system_prompt
+from delm_rlm.core.board.entries import PASSED, Basis
+from delm_rlm.core.board.record import Turn
+from delm_rlm.core.board.tasks import Task
+from delm_rlm.core.cells import spoken
 from delm_rlm.report.reading import Report
-from delm_rlm.tasks.conversation import spoken, system_prompt
+from delm_rlm.toolkits.semantic.evidence import BLANK, scopes
+from delm_rlm.toolkits.semantic.judgements import USER, Judgements, by_id
+from delm_rlm.toolkits.semantic.operators import operator_for
+from delm_rlm.toolkits.semantic.stored_definitions import stored_definitions
 
 
 def trajectories(report: Report, questions: Collection[int] | None = None) -> Iterator[dict[str, Any]]:
     """One chat for each round of a task. With `questions`, only tasks that served none but those."""
-    if not report.run.settings["gate"]:
-        return
     rounds: dict[tuple[str, int], list[Turn]] = defaultdict(list)
     for turn in report.board.record.turns():
         rounds[turn.task, turn.round].append(turn)
@@ -57,27 +57,22 @@ def judgements(reports: Iterable[Report]) -> Iterator[dict[str, Any]]:
     """Each text that the answers read, once for each definition, with the judgement that now ranks first."""
     seen: dict[str, set[bytes]] = defaultdict(set)
     for report in reports:
-        store, specs = report.store, {each.id: each.spec for each in report.board.context.definitions()}
-        for judging in figures.judgings(figures.scopes_of(report.board, report.entries)):
-            spec, stored = specs[judging.definition], Judgements(store, report.run, judging.definition)
-            stored.catch_up()
+        store, definitions = report.store, stored_definitions(report.board)
+        for scope in scopes(Basis(report.entries, report.board.context.evidence(report.entries), 0)):
+            operator = operator_for(definitions[scope.definition].definition)
+            stored = Judgements(report.board, scope.definition).caught_up()
             best = []
-            for row in by_id(store, sorted(set(judging.judgements[judging.judgements > BLANK].tolist()))):
-                if row["key"] not in seen[judging.definition]:
-                    seen[judging.definition].add(row["key"])
-                    place = stored.best(row["key"], stored.newest)
+            for row in by_id(store, sorted(set(scope.judgements[scope.judgements > BLANK].tolist()))):
+                if row["text_hash"] not in seen[scope.definition]:
+                    seen[scope.definition].add(row["text_hash"])
+                    place = stored.best(row["text_hash"], stored.newest)
                     best.append(row["id"] if place is None else stored.ids[place])
             for row in by_id(store, best):
-                judged = (
-                    {"label": row["value"]}
-                    if spec["kind"] == "labels"
-                    else {"fields": dict(zip(spec["terms"], json.loads(row["value"]), strict=True))}
-                )
                 yield {
                     "text": row["text"],
-                    **judged,
+                    **operator.exported(row["value"]),
                     "source": "user-corrected" if row["model"] == USER else "model-labelled",
                     "model": None if row["model"] == USER else row["model"],
                     "doubtful": bool(row["doubt"]),
-                    "definition": judging.definition,
+                    "definition": scope.definition,
                 }

@@ -7,9 +7,9 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from delm_rlm.board import runs
-from delm_rlm.board.record import Event, Record
-from delm_rlm.board.store import Store
+from delm_rlm.core.board import runs
+from delm_rlm.core.board.record import Event, Record
+from delm_rlm.core.board.store import Store
 from delm_rlm.report.progress import Listener, on_stderr
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from delm_rlm.board.entries import Quote
+    from delm_rlm.core.board.entries import Quote
     from delm_rlm.results import Answer
     from delm_rlm.tally.result import Tally
 
@@ -74,7 +74,7 @@ def status(answer: Answer[Any]) -> str:
 
 def grounds(answer: Answer[Any]) -> list[str]:
     """What the answer rests on, and how far its labels and attempts agree."""
-    from delm_rlm.semantic.audit import LOW_AGREEMENT
+    from delm_rlm.toolkits.semantic.audit import LOW_AGREEMENT
 
     lines = [sentence("; ".join(answer.scope))] if answer.scope else []
     for audit in answer.audits:

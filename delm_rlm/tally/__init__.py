@@ -1,1 +1,4 @@
-"""Tallies: fixed plans of cell tasks, run by the same peers, kernels and gate as a question."""
+"""`tally`, `label` and `extract`.
+
+They run no model's code, so they call the toolkits directly, with no kernel.
+"""

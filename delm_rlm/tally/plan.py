@@ -1,21 +1,20 @@
-"""A tally's options, checked before anything is paid for, and the cells that carry them out."""
+"""A tally's options, checked before anything is paid for."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, cast
 
-from delm_rlm import values
-from delm_rlm.board.queue import Task
-from delm_rlm.engine import Engine
 from delm_rlm.errors import InputError
 from delm_rlm.inputs import Input
 from delm_rlm.inputs.columns import find_column, text_column
-from delm_rlm.inputs.dates import FORMATS, periods
-from delm_rlm.kernel.filtering import Filter
-from delm_rlm.semantic.definition import Definition, flatten
-from delm_rlm.tasks.delegation import cut
+from delm_rlm.inputs.dates import FORMATS, Unit, periods
+from delm_rlm.settings import Settings
+from delm_rlm.toolkits.semantic import operators
+from delm_rlm.toolkits.semantic.definition import Definition, flatten
+from delm_rlm.toolkits.tables.filters import Filter
+from delm_rlm.toolkits.tables.groups import GroupBy
 
 _TEXT_GROUPS = ("text", "message", "msg", "body", "content")
 
@@ -26,22 +25,22 @@ class Plan:
     definition: Definition | None
     order: list[str]
     """The labels or fields as the user listed them."""
-    by: list[list[Any]]
-    """[title, column, unit of time or None]"""
+    by: list[GroupBy]
     where: str | None
     pattern: str | None
     lines: str | None
     """The column that the pattern reads."""
     kept: list[str]
-    """The columns that the slices hand on."""
+    """The columns that are stored with the rows."""
     dayfirst: bool | None
     sampled: bool
 
     @staticmethod
     def checked(
-        engine: Engine,
+        input: Input,
+        settings: Settings,
         text: str | None,
-        kind: Literal["labels", "fields"],
+        kind: str,
         terms: Sequence[str] | Mapping[str, Any] | None,
         instruction: str = "",
         by: str | Sequence[str] = (),
@@ -49,8 +48,7 @@ class Plan:
         pattern: str | None = None,
         every_row: bool = True,
     ) -> "Plan":
-        input, settings = engine.input, engine.settings
-        definition = None if terms is None else Definition.of(kind, terms, instruction)
+        definition = None if terms is None else operators.define(kind, terms, instruction).definition
         if instruction and not definition:
             raise InputError("An instruction needs labels to choose from.")
         groups = _groups(pattern)
@@ -72,12 +70,18 @@ class Plan:
         for name in [*filtered, *(column for _, column, _ in keys)]:
             if name in input.ambiguous and name not in groups:
                 raise InputError(input.ambiguous[name])
-        if (definition and not where) or len(input.files) > 1:
+        if len(input.files) > 1:
             _check_dates(input, [key for key in keys if key[1] not in groups], settings.dayfirst)
         kept = list(dict.fromkeys([*(column for _, column, _ in keys), *(groups if every_row else [])]))
         order = [flatten(name) for name in terms or []]
         sampled = bool(definition and settings.tolerance and not every_row)
         return Plan(text, definition, order, keys, where, pattern, lines, kept, settings.dayfirst, sampled)
+
+    @staticmethod
+    def from_spec(spec: dict[str, Any]) -> "Plan":
+        definition = spec["definition"] and Definition(**spec["definition"])
+        parts: dict[str, Any] = {"definition": definition, "by": [GroupBy(*each) for each in spec["by"]]}
+        return Plan(**spec | parts)
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -88,41 +92,6 @@ class Plan:
         what = f"{self.text} as {', '.join(self.order)}" if self.definition else "rows"
         by = f" by {', '.join(title for title, _, _ in self.by)}" if self.by else ""
         return f"Count {what}{by}" + (f" where {self.where}" if self.where else "")
-
-    @property
-    def rows_name(self) -> str:
-        return f"tally {values.digest(self.spec)[:8]}"
-
-    def tasks(self, size: int) -> list[Task]:
-        """Users' text enters the cells only through `repr`, so it stays text."""
-        lines = ["table = rows"]
-        if self.pattern:
-            lines.append(f"fields = parse({self.pattern!r}, column={self.lines!r})")
-            # A line that is no record meets no condition, not even `level != "INFO"`.
-            lines.append(
-                f"table = with_fields({'table.loc[fields.index]' if self.where else 'table'}, fields)"
-            )
-        if self.where:
-            lines.append(f"table = select(table, {self.where!r}, {self.dayfirst!r})")
-        keys = f"group_keys(table, {self.by!r}, {self.dayfirst!r})"
-        asked = (
-            self.definition
-            and f"table[{self.text!r}], {self.definition.terms!r}, {self.definition.instruction!r}"
-        )
-        count = Task("count", [0], answers=True, planned=True)
-        if self.sampled:
-            return [replace(count, cell="\n".join([*lines, f"answer(estimate_counts({keys}, {asked}))"]))]
-        final = f"table = shared[{self.rows_name!r}]\nanswer(count({keys}, table))"
-        if self.definition and self.definition.kind == "fields":
-            lines.append(f"answer(extract({asked}))")
-            final = f"answer(shared[{self.rows_name!r}])"
-        elif self.definition:
-            lines.append(f"answer(labelled(table[{self.kept!r}], {asked}))")
-        else:
-            lines.append(f"answer(unjudged(table[{self.kept!r}]))")
-        slices = cut([[0, size]]) if not self.where or Filter(self.where).is_row_wise else [[[0, size]]]
-        rows = Task(self.rows_name, [0], cell="\n".join(lines), planned=True, slices=slices)
-        return [rows, replace(count, cell=final, after=[rows.name])]
 
 
 def _name(column: object) -> str:
@@ -154,18 +123,18 @@ def _column(columns: list[str], wanted: str, hint: str) -> str:
         raise InputError(f"{error} {hint}".strip()) from None
 
 
-def _key(columns: list[str], wanted: str) -> list[Any]:
+def _key(columns: list[str], wanted: str) -> GroupBy:
     name, _, unit = wanted.rpartition(":")
     if not name or wanted in columns:
         hint = f"To group dates, write COLUMN:{wanted}." if wanted in FORMATS else ""
-        return [column := _column(columns, wanted, hint), column, None]
+        return GroupBy(column := _column(columns, wanted, hint), column, None)
     column, unit = find_column(columns, name), unit.strip().lower()
     if unit not in FORMATS:
         raise InputError(f"--by {wanted}: after the colon comes one of {', '.join(FORMATS)}.")
-    return [f"{column}:{unit}", column, unit]
+    return GroupBy(f"{column}:{unit}", column, cast(Unit, unit))
 
 
-def _check_dates(input: Input, keys: list[list[Any]], dayfirst: bool | None) -> None:
+def _check_dates(input: Input, keys: list[GroupBy], dayfirst: bool | None) -> None:
     """File by file, since one file's dates say nothing of the order of day and month in another."""
     for start, stop in input.spans:
         for _, column, unit in keys:

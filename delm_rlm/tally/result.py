@@ -5,9 +5,10 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from delm_rlm import values
-from delm_rlm.board.entries import Status
+from delm_rlm.core.board.entries import Basis, Status
 from delm_rlm.results import Answer
 from delm_rlm.tally.plan import Plan
+from delm_rlm.toolkits.tables.parsing import Parsed
 
 NO_VALUE = "(none)"
 STATES = ("blank", "unsure", "refused")
@@ -55,7 +56,8 @@ class Tally(pd.DataFrame):
     accuracy: float | None
 
     @staticmethod
-    def of(answer: Answer[Any], plan: Plan, unmatched: int) -> "Tally":
+    def of(answer: Answer[Any], plan: Plan, basis: Basis) -> "Tally":
+        unmatched = sum(parsed.left_out for parsed in Parsed.totals(basis))
         width, titles = len(plan.by), [title for title, _, _ in plan.by]
         by_group: dict[tuple[Any, ...], list[tuple[Any, ...]]] = {}
         for row in answer.best_effort.itertuples(index=False, name=None):

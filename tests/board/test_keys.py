@@ -1,5 +1,5 @@
-from delm_rlm.board.judgements import text_key
-from delm_rlm.semantic.definition import Definition, flatten
+from delm_rlm.toolkits.semantic.definition import Definition, flatten
+from delm_rlm.toolkits.semantic.texts import text_key
 
 
 def test_the_keys_of_stored_judgements_never_change():

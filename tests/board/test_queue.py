@@ -6,14 +6,21 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from delm_rlm.board import runs
-from delm_rlm.board.queue import Queue, Task
-from delm_rlm.board.store import Store
+from delm_rlm.core.board import runs
+from delm_rlm.core.board.queue import Queue
+from delm_rlm.core.board.store import Store
+from delm_rlm.core.board.tasks import Questions, Task
 
 
 @contextmanager
 def begun():
-    run = runs.Run("input", "place", "workspace", {}, {"fresh": False})
+    run = runs.StoredRun(
+        "input",
+        "location",
+        "workspace",
+        runs.Request("ask", [], None, {}, [], 0, False, []),
+        runs.RunSettings("root", "sub"),
+    )
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(Store(Path(folder))) as store,
@@ -26,7 +33,8 @@ def begun():
 @given(st.lists(st.sets(st.integers(0, 7), max_size=2), min_size=1, max_size=8), st.data())
 def test_any_graph_of_tasks_drains_in_order_with_none_held_twice(needs, data):
     tasks = [
-        Task(str(n), after=[str(other % len(needs)) for other in after]) for n, after in enumerate(needs)
+        Task(str(n), Questions(), after=[str(other % len(needs)) for other in after])
+        for n, after in enumerate(needs)
     ]
     with begun() as (store, run):
         queue, held, done = Queue(store, run), {}, set()
@@ -42,8 +50,9 @@ def test_any_graph_of_tasks_drains_in_order_with_none_held_twice(needs, data):
                 task = held.pop(data.draw(st.sampled_from(sorted(held))))
                 fate = data.draw(st.sampled_from(["done", "done", "failed"] + ["dies"] * (task.claims < 3)))
                 if fate == "dies":
-                    queue.release(task.peer)
-                queue.end(task, "done" if fate == "dies" else fate, "why")
+                    Queue(store, run, lease_seconds=-1).renew(task)
+                    continue
+                queue.end(task, fate, "why")
                 done |= {task.name} if fate == "done" else set()
         assert not queue.is_open()
         assert {task.name for task in queue.tasks() if task.state == "done"} == done
@@ -53,7 +62,7 @@ def test_any_graph_of_tasks_drains_in_order_with_none_held_twice(needs, data):
 def test_an_expired_lease_passes_the_task_on_and_silences_its_old_holder():
     with begun() as (store, run):
         queue = Queue(store, run)
-        queue.start([Task("a")])
+        queue.start([Task("a", Questions())])
         old = Queue(store, run, lease_seconds=-1).claim("slow")
         new = queue.claim("quick")
         queue.end(old, "failed")
@@ -71,7 +80,7 @@ def test_peers_on_connections_of_their_own_never_share_a_task():
                 queue.end(task, "done")
 
     with begun() as (store, run):
-        Queue(store, run).start([Task(str(n)) for n in range(300)])
+        Queue(store, run).start([Task(str(n), Questions()) for n in range(300)])
         peers = [threading.Thread(target=work, args=(store.folder, run, str(n))) for n in range(6)]
         for peer in peers:
             peer.start()

@@ -144,7 +144,7 @@ def test_engines_spread_over_the_nodes_under_one_budget_and_one_limit(cluster, m
     async def spend():
         client, budget = Client(settings), Budget(settings)
         engines = [
-            Engine(inputs.read(rows), settings, None, client, budget=budget, on_event=events.append)
+            Engine(inputs.read(rows), settings, client, budget=budget, on_event=events.append)
             for rows in (tickets(240)[:120], tickets(240)[120:])
         ]
         try:

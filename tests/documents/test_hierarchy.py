@@ -222,7 +222,7 @@ def test_a_search_or_a_table_pays_for_no_summary(model, reader, workspace, repor
     model.plan("many rows", "summarise()", "answer(len(rows))")
     assert workspace(reports).ask(QUESTION).status == "supported"
     assert workspace().ask("How many rows?").value == 120
-    assert "only text can be summarised" in reader.seen_by_peers()
+    assert "name 'summarise' is not defined" in reader.seen_by_peers()
     assert not model.of("query")
 
 
@@ -239,7 +239,7 @@ def test_a_run_without_code_answers_by_unfolding_alone(model, reader, reports):
 
     async def ask():
         settings = Settings()
-        engine = Engine(inputs.read(reports), settings, settings.sandbox(), Client(settings), code=False)
+        engine = Engine(inputs.read(reports), settings, Client(settings), switches={"code": False})
         try:
             return await asking.ask(engine, [QUESTION])
         finally:

@@ -2,10 +2,10 @@ import ast
 
 import pytest
 
-from delm_rlm.documents.units import split, unit_size
-from delm_rlm.gate.quotes import find
-from delm_rlm.kernel import no_code
+from delm_rlm.core.gate.quotes import find
 from delm_rlm.llm import count_tokens
+from delm_rlm.toolkits.documents import no_code
+from delm_rlm.toolkits.documents.units import split, unit_size
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ from endpoint import Response
 from scripted import LABELS, cell, task_of
 
 from delm_rlm import inputs
-from delm_rlm.board import runs
-from delm_rlm.board.store import Store
+from delm_rlm.core.board import runs
+from delm_rlm.core.board.store import Store
 from delm_rlm.errors import InputError
 
 BILLING = f"int((label(rows.text, {LABELS!r}) == 'billing').sum())"

@@ -7,8 +7,9 @@ import pytest
 from endpoint import Response
 from scripted import COUNT_BILLING, LABELS, numbered, rows_of, tickets, topic
 
-from delm_rlm.board import forgetting, runs
-from delm_rlm.board.store import FORMAT, Store
+from delm_rlm import forgetting
+from delm_rlm.core.board import runs
+from delm_rlm.core.board.store import FORMAT, Store
 from delm_rlm.errors import StoreError
 
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from delm_rlm.gate import gist
-from delm_rlm.gate.verdict import Rejection
+from delm_rlm.core.gate import gist
+from delm_rlm.core.rejection import Rejection
 
 
 @pytest.mark.parametrize(

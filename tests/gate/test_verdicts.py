@@ -1,6 +1,6 @@
 import pytest
 
-from delm_rlm.gate.review import read_verdict
+from delm_rlm.core.gate.review import read_verdict
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,7 @@ def test_a_rejection_keeps_its_reason(reply, reason):
         "ACCEPT. However, the count is wrong.",
         "I would ACCEPT if it filtered by month.",
         "The answer is 40.",
+        "It is hard to ACCEPT this.",
     ],
 )
 def test_no_verdict(reply):

@@ -104,6 +104,6 @@ def test_results_and_errors_pickle():
 def test_making_a_client_loads_nothing_heavy():
     code = (
         "import sys; from delm_rlm.llm import *; Client(ModelSettings(model='gpt-5'));"
-        "print(sys.modules.keys() & {'openai', 'aiohttp', 'genai_prices', 'pandas'})"
+        "print(sys.modules.keys() & {'aiohttp', 'genai_prices', 'pandas'})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

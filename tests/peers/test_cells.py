@@ -4,7 +4,7 @@ import pytest
 from endpoint import Response
 from scripted import cell
 
-from delm_rlm.tasks.cells import CUT_OFF, find_cell
+from delm_rlm.core.cells import CUT_OFF, find_cell
 
 CODE = 'df = parse(r"(?P<code>\\w+)")\nanswer(len(df))'
 CALL = {"name": "python", "arguments": {"code": CODE}}

@@ -139,7 +139,7 @@ def test_a_closed_pipe_gives_no_traceback(workspace):
 def test_help_loads_nothing_heavy():
     code = (
         "import sys; from delm_rlm.cli import app; app(['ask', '--help'], standalone_mode=False);"
-        "print({'pandas', 'openai'} & set(sys.modules))"
+        "print({'pandas', 'aiohttp'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("set()\n")
 

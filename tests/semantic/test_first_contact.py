@@ -60,8 +60,8 @@ def test_a_model_that_loses_count_gets_smaller_batches_and_that_is_remembered(mo
 
 def test_a_model_that_cannot_follow_the_format_gets_a_plain_question(model, label):
     def reply(request):
-        is_plain = request.text.startswith("Which label")
-        return f"The label is {topic(request.last)}." if is_plain else request.last
+        is_plain = "Which label" in request.last
+        return f"The label is {topic(rows_of(request)[0])}." if is_plain else request.last
 
     model.label = reply
     assert [len(rows_of(request)) for request in label(60)] == [12, 3, *[1] * 60]
@@ -197,3 +197,21 @@ def test_a_weak_sub_model_does_not_review(model, workspace):
     model.plan("billing", lambda _: cell(COUNT_BILLING))
     assert workspace(tickets(60)).ask("How many are about billing?").value == 20
     assert [request.model for request in model.of("review")] == ["root"]
+
+
+@pytest.mark.parametrize(("name", "fields"), [("default", {"timings": {}}), ("llama-3.2-1b", {})])
+def test_a_small_model_that_fills_the_format_at_random_is_found_out(model, label, name, fields):
+    def reply(request):
+        rows = rows_of(request)
+        text = topic(rows[0]) if len(rows) == 1 else numbered(LABELS[n % 3] for n in range(len(rows)))
+        return Response(200, Response.text(text).body | fields)
+
+    model.label = reply
+    assert [len(rows_of(request)) for request in label(60, model=name)] == [12, *[1] * 60]
+    assert len(label(60, model=name)) == 60
+    assert max(len(rows_of(request)) for request in label(400, model=name, concurrency=2)) == 8
+
+
+def test_a_small_model_that_keeps_count_is_checked_once(model, label):
+    assert len(label(500, model="qwen-7b")) == 10 + 8
+    assert len(label(500, model="qwen-7b")) == 10

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from delm_rlm.errors import InputError, MissingExtra
-from delm_rlm.semantic.intervals import true_count_ranges
-from delm_rlm.semantic.local import DEFAULT_EMBEDDER, LocalLabeller
+from delm_rlm.toolkits.semantic.intervals import true_count_ranges
+from delm_rlm.toolkits.semantic.labellers.embedded import DEFAULT_EMBEDDER, EmbeddedLabeller
 
 hub = pytest.importorskip("huggingface_hub")
 
@@ -35,7 +35,7 @@ EXAMPLES = [
 
 @pytest.fixture(scope="module")
 def labeller():
-    labeller = LocalLabeller(LABELS)
+    labeller = EmbeddedLabeller(LABELS)
     labeller.label(["load the model"])
     return labeller
 
@@ -60,7 +60,7 @@ def test_labels_from_descriptions(labeller):
 
 
 def test_labels_that_cannot_be_told_apart_leave_a_text_unsure():
-    twins = LocalLabeller({"money_back": "wants a refund", "money back": "wants a refund"})
+    twins = EmbeddedLabeller({"money_back": "wants a refund", "money back": "wants a refund"})
     assert twins.label(["Please refund me"])[0][1]
 
 
@@ -88,7 +88,7 @@ def test_odd_texts_each_get_a_result(labeller):
 
 
 def test_examples_teach_the_labels_and_give_ranges():
-    fitted = LocalLabeller(TEAMS, examples=EXAMPLES)
+    fitted = EmbeddedLabeller(TEAMS, examples=EXAMPLES)
     assert [label for label, _ in fitted.label(["Refund this charge", "My parcel is late"])] == ["x", "y"]
     calibration = fitted.calibration({"x": 700, "y": 250}, 50)
     assert calibration == fitted.calibration({"x": 700, "y": 250}, 50)
@@ -100,7 +100,7 @@ def test_examples_teach_the_labels_and_give_ranges():
 
 def test_accuracy_is_measured_on_unseen_examples(tickets):
     meaningless = [(text, "xy"[index % 2]) for index, text in enumerate(tickets.body[:60])]
-    assert LocalLabeller(TEAMS, examples=meaningless * 3).calibration({"x": 5}, 0).accuracy < 0.7
+    assert EmbeddedLabeller(TEAMS, examples=meaningless * 3).calibration({"x": 5}, 0).accuracy < 0.7
 
 
 def test_ranges_cover_when_examples_are_even_and_rows_are_not():
@@ -117,18 +117,18 @@ def test_ranges_cover_when_examples_are_even_and_rows_are_not():
 
 
 def test_the_name_follows_the_embedder_and_the_examples():
-    name = LocalLabeller(TEAMS, examples=EXAMPLES).name
+    name = EmbeddedLabeller(TEAMS, examples=EXAMPLES).name
     assert name.startswith("local:")
-    assert name == LocalLabeller(TEAMS, examples=EXAMPLES[::-1]).name
+    assert name == EmbeddedLabeller(TEAMS, examples=EXAMPLES[::-1]).name
     others = [{}, {"examples": EXAMPLES[1:]}, {"examples": EXAMPLES, "embedder": "another/model"}]
-    assert len({name, *(LocalLabeller(TEAMS, **options).name for options in others)}) == 4
+    assert len({name, *(EmbeddedLabeller(TEAMS, **options).name for options in others)}) == 4
 
 
 def test_a_folder_is_an_embedder_named_by_its_content(folder):
-    first = LocalLabeller(LABELS, embedder=str(folder))
+    first = EmbeddedLabeller(LABELS, embedder=str(folder))
     assert first.label(["It crashes on start"]) == [("bug", False)]
     (folder / "model.onnx").write_text("damaged")
-    second = LocalLabeller(LABELS, embedder=str(folder))
+    second = EmbeddedLabeller(LABELS, embedder=str(folder))
     assert second.name != first.name
     with pytest.raises(InputError, match="cannot be loaded"):
         second.label(["text"])
@@ -136,9 +136,9 @@ def test_a_folder_is_an_embedder_named_by_its_content(folder):
 
 def test_an_embedder_that_cannot_be_had_is_named(tmp_path):
     with pytest.raises(InputError, match=r"has no tokenizer\.json"):
-        LocalLabeller(LABELS, embedder=str(tmp_path))
+        EmbeddedLabeller(LABELS, embedder=str(tmp_path))
     with pytest.raises(InputError, match="missing is not a folder"):
-        LocalLabeller(LABELS, embedder=str(tmp_path / "missing")).label(["text"])
+        EmbeddedLabeller(LABELS, embedder=str(tmp_path / "missing")).label(["text"])
 
 
 @pytest.mark.parametrize(
@@ -152,20 +152,20 @@ def test_an_embedder_that_cannot_be_had_is_named(tmp_path):
 )
 def test_bad_labels_and_examples_are_refused(labels, examples, cause):
     with pytest.raises(InputError, match=cause):
-        LocalLabeller(labels, examples=examples)
+        EmbeddedLabeller(labels, examples=examples)
 
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(MissingExtra, match=r"\[local\]"):
-        LocalLabeller(LABELS)
+        EmbeddedLabeller(LABELS)
 
 
 def test_a_cached_model_loads_late_and_without_the_network(labeller):
     script = """
 import sys
-from delm_rlm.semantic.local import LocalLabeller
-labeller = LocalLabeller({"cat": "", "car": ""})
+from delm_rlm.toolkits.semantic.labellers.embedded import EmbeddedLabeller
+labeller = EmbeddedLabeller({"cat": "", "car": ""})
 assert not {"onnxruntime", "huggingface_hub", "tokenizers"} & set(sys.modules)
 sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and sys.exit(event))
 assert labeller.label(["kitten"]) == [("cat", False)]

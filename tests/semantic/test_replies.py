@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from delm_rlm.semantic import replies
-from delm_rlm.semantic.definition import Definition, flatten
+from delm_rlm.toolkits.semantic import numbered_replies
+from delm_rlm.toolkits.semantic.definition import flatten
+from delm_rlm.toolkits.semantic.operators import define
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
-DEFINITIONS = [
-    Definition.of("labels", labels)
+OPERATORS = [
+    define("labels", labels)
     for labels in (
         ["billing", "bug", "other"],
         ["bug", "bug report", "billing issue", "b"],
@@ -17,32 +18,32 @@ DEFINITIONS = [
         ["a", "a?", "C++", "C#", "日本語"],
     )
 ]
-FIELDS = Definition.of("fields", {"amount": "int", "name": "str"})
+FIELDS = define("fields", {"amount": "int", "name": "str"})
 
 
 @st.composite
 def batches(draw):
-    """A definition, the right labels, how the model spells them, and a position among them."""
-    definition = draw(st.sampled_from(DEFINITIONS))
-    labels = draw(st.lists(st.sampled_from(list(definition.terms)), min_size=1, max_size=25))
-    spelled = [draw(st.sampled_from([label, definition.codes.get(label, label)])) for label in labels]
-    return definition, labels, spelled, draw(st.integers(0, len(labels) - 1))
+    """An operator, the right labels, how the model spells them, and a position among them."""
+    operator = draw(st.sampled_from(OPERATORS))
+    labels = draw(st.lists(st.sampled_from(list(operator.definition.terms)), min_size=1, max_size=25))
+    spelled = [draw(st.sampled_from([label, operator.codes.get(label, label)])) for label in labels]
+    return operator, labels, spelled, draw(st.integers(0, len(labels) - 1))
 
 
 def lines(answers, first=1, form="{} {}"):
     return [form.format(number, answer) for number, answer in enumerate(answers, first)]
 
 
-def read_reply(text, size, definition, rows=()):
+def read_reply(text, size, operator, rows=()):
     def read(at, said):
-        return definition.read(said, rows[at] if rows else "some text")
+        return operator.read(said, rows[at] if rows else "some text")
 
-    return replies.read_reply(text, size, read, definition.fields)
+    return numbered_replies.read_reply(text, size, read, operator.keys)
 
 
-def read(reply, labels, definition):
+def read(reply, labels, operator):
     """The positions that are trusted. Each of them has to be right."""
-    answers = read_reply("\n".join(reply), len(labels), definition)
+    answers = read_reply("\n".join(reply), len(labels), operator)
     assert all(label == labels[at] for at, (label, _) in answers.items())
     return set(answers)
 
@@ -79,15 +80,15 @@ LAYOUTS = [
 @settings(seeded, max_examples=15)
 @given(batch=batches(), chance=st.randoms())
 def test_a_whole_reply_is_read_in_any_order_and_layout_and_a_shifted_one_in_none(layout, batch, chance):
-    definition, labels, spelled, at = batch
+    operator, labels, spelled, at = batch
 
     def reply(pairs):
         return ["Here they are:", "```", layout(pairs), "```", "Let me know if you need more."]
 
     shuffled = chance.sample(list(enumerate(spelled, 1)), len(labels))
-    assert len(read(reply(shuffled), labels, definition)) == len(labels)
+    assert len(read(reply(shuffled), labels, operator)) == len(labels)
     for shifted in (spelled[:at] + spelled[at + 1 :], spelled[: at + 1] + spelled[at:]):
-        assert read(reply(list(enumerate(shifted, 1))), labels, definition) == set()
+        assert read(reply(list(enumerate(shifted, 1))), labels, operator) == set()
 
 
 @pytest.mark.parametrize(
@@ -116,13 +117,13 @@ def test_a_whole_reply_is_read_in_any_order_and_layout_and_a_shifted_one_in_none
 )
 def test_what_could_mean_two_labels_or_only_repeats_the_row_means_none(said, label):
     for reply in (f"1 {said}", said):
-        found = read_reply(reply, 1, DEFINITIONS[0], ["Billing: my card fails"])
+        found = read_reply(reply, 1, OPERATORS[0], ["Billing: my card fails"])
         assert found == ({0: (label, False)} if label else {})
 
 
 @pytest.mark.parametrize("reply", ['["bug", "other"]', "bug\nother", '{"1": "bug", "1": "other"}'])
 def test_rows_without_their_own_numbers_are_not_believed(reply):
-    assert read_reply(reply, 2, DEFINITIONS[0]) == {}
+    assert read_reply(reply, 2, OPERATORS[0]) == {}
 
 
 @pytest.mark.parametrize(
@@ -141,10 +142,10 @@ def test_fields_are_read_in_any_layout(reply):
 @seeded
 @given(batches())
 def test_a_dropped_row_or_an_invented_label_costs_that_row_alone(batch):
-    definition, labels, spelled, at = batch
+    operator, labels, spelled, at = batch
     others = set(range(len(labels))) - {at}
-    assert read(lines([*spelled[:at], "invented", *spelled[at + 1 :]]), labels, definition) == others
-    dropped = read(lines(spelled[:at]) + lines(spelled[at + 1 :], at + 2), labels, definition)
+    assert read(lines([*spelled[:at], "invented", *spelled[at + 1 :]]), labels, operator) == others
+    dropped = read(lines(spelled[:at]) + lines(spelled[at + 1 :], at + 2), labels, operator)
     # Without its last number, a reply cannot be told from one that was renumbered.
     assert dropped == (others if at < len(labels) - 1 else set())
 
@@ -152,7 +153,7 @@ def test_a_dropped_row_or_an_invented_label_costs_that_row_alone(batch):
 @seeded
 @given(batches())
 def test_shifted_numbers_are_never_trusted(batch):
-    definition, labels, spelled, at = batch
+    operator, labels, spelled, at = batch
     for reply in (
         lines(spelled[:at] + spelled[at + 1 :]),
         lines(spelled[: at + 1] + spelled[at:]),
@@ -160,24 +161,24 @@ def test_shifted_numbers_are_never_trusted(batch):
         lines(spelled[:at]) + lines(spelled[at:], at + 2),
         lines(spelled[:at]) + lines(spelled[at:], at),
     ):
-        assert read(reply, labels, definition) == set()
+        assert read(reply, labels, operator) == set()
 
 
 @seeded
 @given(batches())
 def test_a_row_answered_twice_counts_only_if_both_agree(batch):
-    definition, labels, spelled, at = batch
-    other = next(label for label in definition.terms if label != labels[at])
+    operator, labels, spelled, at = batch
+    other = next(label for label in operator.definition.terms if label != labels[at])
     everything = set(range(len(labels)))
-    assert read([*lines(spelled), f"{at + 1} {spelled[at]}"], labels, definition) == everything
-    assert read([*lines(spelled), f"{at + 1} {other}"], labels, definition) == everything - {at}
+    assert read([*lines(spelled), f"{at + 1} {spelled[at]}"], labels, operator) == everything
+    assert read([*lines(spelled), f"{at + 1} {other}"], labels, operator) == everything - {at}
 
 
 @seeded
-@given(st.text('012 \n.-?ab[]{}|:",'), st.integers(1, 3), st.sampled_from(DEFINITIONS))
-def test_any_text_gives_only_rows_of_the_batch_and_labels_of_the_definition(text, size, definition):
-    for at, (label, _) in read_reply(text, size, definition).items():
-        assert 0 <= at < size and label in definition.terms
+@given(st.text('012 \n.-?ab[]{}|:",'), st.integers(1, 3), st.sampled_from(OPERATORS))
+def test_any_text_gives_only_rows_of_the_batch_and_labels_of_the_definition(text, size, operator):
+    for at, (label, _) in read_reply(text, size, operator).items():
+        assert 0 <= at < size and label in operator.definition.terms
 
 
 @seeded
@@ -188,8 +189,8 @@ def test_a_flattened_row_is_one_line_for_good(text):
 
 
 def test_a_question_mark_is_doubt_unless_it_belongs_to_the_label():
-    assert read_reply("1 bug?\n2 Bug.", 2, DEFINITIONS[0]) == {0: ("bug", True), 1: ("bug", False)}
-    assert read_reply("1 a?", 1, DEFINITIONS[3]) == {0: ("a?", False)}
+    assert read_reply("1 bug?\n2 Bug.", 2, OPERATORS[0]) == {0: ("bug", True), 1: ("bug", False)}
+    assert read_reply("1 a?", 1, OPERATORS[3]) == {0: ("a?", False)}
 
 
 @pytest.mark.parametrize(
@@ -202,4 +203,4 @@ def test_fields_that_do_not_fit_are_asked_again(answer):
 
 
 def test_a_model_that_runs_on_in_spaces_does_not_stall_the_reader():
-    assert read_reply(f"1 bug{' ' * 2_000_000}x", 1, DEFINITIONS[0]) == {}
+    assert read_reply(f"1 bug{' ' * 2_000_000}x", 1, OPERATORS[0]) == {}

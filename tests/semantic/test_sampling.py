@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from delm_rlm.errors import InputError
-from delm_rlm.semantic.intervals import count_interval
-from delm_rlm.semantic.sampling import estimate_shares
+from delm_rlm.toolkits.semantic.intervals import count_interval
+from delm_rlm.toolkits.semantic.sampling import estimate_shares
 
 
 class Judge:

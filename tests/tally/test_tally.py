@@ -7,14 +7,14 @@ import pytest
 from scripted import LABELS, numbered, rows_of, tickets
 
 from delm_rlm import InputError, Workspace
-from delm_rlm.tasks import delegation
+from delm_rlm.tally import counting
 
 LOG = ["200 GET please refund", "500 GET crash", "  at frame 3", "500 PUT crash again", "404 GET thanks"]
 PATTERN = r"^(?P<status>\d+) (?P<verb>\w+) (?P<message>.*)"
 
 
 def test_blank_rows_and_rows_with_no_group_are_counted(model, workspace, monkeypatch):
-    monkeypatch.setattr(delegation, "SLICE_ROWS", 50)
+    monkeypatch.setattr(counting, "SLICE_ROWS", 50)
     table = tickets()
     table.loc[[0, 1], "body"] = [None, " \ufeff"]
     table.loc[[3, 4], "created"] = None
@@ -135,7 +135,7 @@ def test_bad_usage_exits_2(cli, tickets_csv, arguments, cause):
 
 
 def test_a_filter_means_the_same_however_the_rows_are_sliced(workspace, monkeypatch):
-    monkeypatch.setattr(delegation, "SLICE_ROWS", 50)
+    monkeypatch.setattr(counting, "SLICE_ROWS", 50)
     ws = workspace()
     queries = [
         "id == id.max()",
@@ -205,3 +205,20 @@ def test_one_files_dates_do_not_settle_anothers(workspace, tmp_path):
 def test_a_first_date_that_only_later_ones_settle(workspace):
     result = workspace(["17/06/09 up", "17/06/99 up"]).tally(pattern=r"(?P<day>\S+)", by="day:year")
     assert result.counts == {"1999": 1, "2009": 1}
+
+
+@pytest.mark.parametrize(
+    "where",
+    ["body.to_csv('{0}') == 1", "body.agg('to_csv', 0, '{0}')", "id.values.tofile('{0}')", "body.str._data"],
+)
+def test_a_filter_reaches_nothing_but_its_columns(workspace, tmp_path, where):
+    with pytest.raises(InputError, match="--where cannot use"):
+        workspace().tally(where=where.format(tmp_path / "written"))
+    assert not (tmp_path / "written").exists()
+
+
+def test_a_workspace_keeps_its_frame_as_it_was(workspace):
+    frame = tickets(9)
+    opened = workspace(frame)
+    frame.loc[0, "id"] = 100
+    assert opened.tally(where="id < 50").rows == 9

@@ -1,0 +1,58 @@
+"""Several attempts at one question: start them, compare their answers, and settle a difference."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+from delm_rlm import values
+from delm_rlm.core.board import Board
+from delm_rlm.core.board.entries import NOTE_KINDS, PASSED, Entry
+from delm_rlm.core.board.tasks import Ending, Questions, Task
+from delm_rlm.core.gate.gate import Gate
+from delm_rlm.core.run import Run
+
+Converse = Callable[[Task, Sequence[Task], Sequence[Entry]], Awaitable[Ending]]
+
+
+def finished(board: Board, question: int) -> dict[int, Entry]:
+    """Each attempt's answer, by its number."""
+    return {n: board.context.get(entry) for n, entry in board.record.outcomes(question).items() if n > 0}
+
+
+def agree(board: Board, first: Entry, second: Entry) -> bool:
+    a, b = (values.plain(values.decode(board.context.value(entry.id))) for entry in (first, second))
+    return bool(a == b)
+
+
+async def advance(run: Run, gate: Gate, task: Task, children: list[Task], converse: Converse) -> Ending:
+    board, (question,) = run.board, task.questions
+    if not children:
+        numbers = range(1, run.settings.attempts + 1)
+        tasks = [task.child(f"{task.name}, attempt {n}", Questions(), attempt=n) for n in numbers]
+        return board.queue.delegate_or_fail(task, tasks)
+    answers = list(finished(board, question).values())
+    if not (answers := [entry for entry in answers if entry.status in PASSED] or answers[:1]):
+        return Ending("failed", f"every attempt failed. The first: {children[0].reason}")
+    if all(agree(board, answers[0], other) for other in answers[1:]):
+        # Under the question's own name, a later run finds it.
+        verdict = gate.admit_again(
+            replace(answers[0], name=run.stored.answer_name(question), reuse="any run")
+        )
+    else:
+        ending = await converse(task, [child for child in children if not child.answers], answers)
+        if ending.state == "waiting":
+            return ending
+        verdict = _settled(
+            run, gate, task, answers, board.context.get(ending.entry) if ending.entry else None
+        )
+    board.record.conclude(question, 0, verdict.id)
+    return Ending("done", entry=verdict.id)
+
+
+def _settled(run: Run, gate: Gate, task: Task, answers: list[Entry], verdict: Entry | None) -> Entry:
+    explained = any(
+        entry.kind in NOTE_KINDS and entry.task == task.name for entry in run.board.context.of_run()
+    )
+    if verdict and explained and any(agree(run.board, verdict, entry) for entry in answers):
+        return verdict
+    listed = "; ".join(entry.gist for entry in [*answers, *filter(None, [verdict])])
+    return gate.weaken(verdict or answers[0], f"the attempts disagree, and nothing settled it: {listed}")

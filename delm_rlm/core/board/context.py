@@ -1,0 +1,84 @@
+"""Reading the shared context of one input. Only the gate writes to it."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import replace
+
+from delm_sandbox import Message
+
+from delm_rlm import values
+from delm_rlm.core.board.entries import Basis, Entry, Evidence, evidence_from_bytes
+from delm_rlm.core.board.runs import UNLESS_FRESH, StoredRun
+from delm_rlm.core.board.store import Store
+from delm_rlm.errors import StoreError
+
+_SELECT = "SELECT id, run, time, spec FROM entries"
+_VISIBLE = (
+    f"input = :input AND NOT retired AND reuse_key IN (SELECT value FROM json_each(:keys)) AND {UNLESS_FRESH}"
+)
+
+
+def _from_row(row: sqlite3.Row) -> Entry:
+    return replace(Entry.from_json(json.loads(row["spec"])), id=row["id"], run=row["run"], time=row["time"])
+
+
+class SharedContext:
+    def __init__(self, store: Store, run: StoredRun) -> None:
+        self._store, self._input_rows = store, run.request.rows
+        self._scope = run.scope | {"keys": json.dumps(list(run.reuse_keys.values()))}
+
+    def retire(self, entry: int) -> None:
+        """Hide it from later work. Runs that rest on it can still be shown and verified."""
+        self._store.run("UPDATE entries SET retired = 1 WHERE id = ?", [entry])
+
+    def listed(self) -> list[Entry]:
+        """The newest entry of each name, oldest first."""
+        newest = f"SELECT max(id) FROM entries WHERE listed AND {_VISIBLE} GROUP BY name"
+        return [
+            _from_row(row)
+            for row in self._store.run(f"{_SELECT} WHERE id IN ({newest}) ORDER BY id", self._scope)
+        ]
+
+    def named(self, name: str) -> Entry | None:
+        query = f"{_SELECT} WHERE name = :name AND {_VISIBLE} ORDER BY id DESC LIMIT 1"
+        rows = self._store.run(query, self._scope | {"name": name})
+        return _from_row(rows[0]) if rows else None
+
+    def of_run(self) -> list[Entry]:
+        return [
+            _from_row(row) for row in self._store.run(f"{_SELECT} WHERE run = :run ORDER BY id", self._scope)
+        ]
+
+    def _row(self, select: str, entry: int) -> sqlite3.Row:
+        if not (rows := self._store.run(f"{select} WHERE id = ?", [entry])):
+            raise StoreError(f"Entry {entry} is missing from the store.")
+        return rows[0]
+
+    def get(self, entry: int) -> Entry:
+        return _from_row(self._row(_SELECT, entry))
+
+    def beneath(self, entry: Entry) -> list[Entry]:
+        """All the entries that this one rests on, each after those that it rests on itself."""
+        found: dict[int, Entry] = {}
+        unread = list(entry.reads.values())
+        while unread:
+            if (number := unread.pop()) not in found:
+                found[number] = self.get(number)
+                unread += found[number].reads.values()
+        return [found[number] for number in sorted(found)]
+
+    def value(self, entry: int) -> Message:
+        name, checksum, data = self._row("SELECT name, checksum, value FROM entries", entry)
+        if not isinstance(data, bytes) or hashlib.sha256(data).hexdigest() != checksum:
+            raise StoreError(f"The stored value of {name!r} has changed since it was admitted.")
+        return values.from_bytes(data)
+
+    def evidence(self, entries: Iterable[Entry]) -> list[Evidence]:
+        stored = (self._row("SELECT evidence FROM entries", entry.id)[0] for entry in entries)
+        return [each for data in stored for each in evidence_from_bytes(data)]
+
+    def basis(self, entry: Entry) -> Basis:
+        entries = [*self.beneath(entry), entry]
+        return Basis(entries, self.evidence(entries), self._input_rows)

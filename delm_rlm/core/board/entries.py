@@ -1,0 +1,147 @@
+"""What the shared context is made of: entries, and the evidence that they rest on."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, TypeVar, get_args
+
+import numpy as np
+import pyarrow as pa
+from delm_sandbox import Message
+
+from delm_rlm import values
+from delm_rlm.core.board.tagged import Tagged
+from delm_rlm.core.board.tasks import Ranges
+
+Status = Literal["verified", "supported", "estimate", "unverified", "failed"]
+PASSED = ("verified", "supported", "estimate")
+NOTE_KINDS = ("FACT", "FAIL", "CONSTRAINT")
+Reuse = Literal["any run", "same models", "same sample", "this run"]
+"""Which later runs may read an entry, from the most to the fewest."""
+_NEIGHBOURS = 200
+
+
+def weakest(statuses: Iterable[Status]) -> Status:
+    return max(statuses, key=get_args(Status).index)
+
+
+@dataclass(frozen=True)
+class Quote:
+    text: str
+    where: str
+    row: int | None = None
+    before: str = ""
+    after: str = ""
+
+    @staticmethod
+    def of(text: str, span: tuple[int, int], where: str, row: int | None = None) -> "Quote":
+        start, stop = span
+        before, after = text[max(0, start - _NEIGHBOURS) : start], text[stop : stop + _NEIGHBOURS]
+        return Quote(text[start:stop], where, row, before, after)
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    kind: str
+    """`VALUE`, `ANSWER`, a kind of note, or a toolkit's kind of prose."""
+    gist: str
+    status: Status = "verified"
+    """The gate lowers it to what the entry rests on."""
+    shape: str = ""
+    cells: list[list[str]] = field(default_factory=list)
+    """The statements that make the value, by cell. Empty if no model wrote code for it."""
+    proposal: int = 0
+    """Which of the last statement's proposals this is."""
+    rows: Ranges | None = None
+    reads: dict[str, int] = field(default_factory=dict)
+    joins: bool = False
+    """The value is its reads, joined in order."""
+    quotes: list[Quote] = field(default_factory=list)
+    ties: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    """Why it is only `unverified`."""
+    listed: bool = True
+    """Shown to peers. Answers and single slices are not."""
+    reuse: Reuse = "any run"
+    question: str = ""
+    """Set if it was written with one question in view. Peers on that see it whole, and no others at all."""
+    task: str = ""
+    root_task: str = ""
+    peer: str = ""
+    run: str = ""
+    id: int = 0
+    time: float = 0.0
+
+    @property
+    def code(self) -> str:
+        between = (
+            "\n# A new cell: `rows` and `context` are the input again, but for columns added to `rows`.\n"
+        )
+        return between.join("\n".join(cell) for cell in self.cells)
+
+    @staticmethod
+    def from_json(spec: dict[str, Any]) -> "Entry":
+        built: dict[str, Any] = {"quotes": [Quote(**quote) for quote in spec["quotes"]]}
+        return Entry(**spec | built)
+
+
+class Evidence(Tagged):
+    """What the host saw of one call. Its numpy arrays, all of one length, are stored as a table."""
+
+    position: ClassVar[int]
+    """Of its lines among those of other kinds."""
+
+    @property
+    def reuse(self) -> Reuse:
+        return "any run"
+
+    @property
+    def status(self) -> Status:
+        """The best that a value can be if it rests on this."""
+        return "verified"
+
+    @classmethod
+    def describe(cls, basis: "Basis") -> list[str]:
+        """All the evidence of this kind, in figures. The reviewer and the user see the same ones."""
+        raise NotImplementedError
+
+
+E = TypeVar("E", bound=Evidence)
+
+
+@dataclass(frozen=True)
+class Basis:
+    """An entry, last, after all the entries that it rests on, with the evidence of them all."""
+
+    entries: Sequence[Entry]
+    evidence: Sequence[Evidence]
+    input_rows: int
+
+    def of(self, kind: type[E]) -> list[E]:
+        return [each for each in self.evidence if isinstance(each, kind)]
+
+    def describe(self) -> list[str]:
+        kinds = sorted({type(each) for each in self.evidence}, key=lambda kind: kind.position)
+        ties = [tie for entry in self.entries for tie in entry.ties]
+        return [line for kind in kinds for line in kind.describe(self)] + ties
+
+
+def evidence_to_bytes(evidence: Iterable[Evidence]) -> bytes:
+    items: list[dict[str, Any]] = []
+    tables: list[pa.Table] = []
+    for stored in (each.stored() for each in evidence):
+        if arrays := {
+            name: stored.pop(name) for name in list(stored) if isinstance(stored[name], np.ndarray)
+        }:
+            stored["table"] = len(tables)
+            tables.append(pa.table(arrays))
+        items.append(stored)
+    return values.to_bytes(Message(items, tables))
+
+
+def evidence_from_bytes(data: bytes) -> list[Evidence]:
+    message = values.from_bytes(data)
+    for stored in (each for each in message.data if "table" in each):
+        table = message.tables[stored.pop("table")]
+        stored |= {name: table[name].to_numpy() for name in table.column_names}
+    return list(map(Evidence.restored, message.data))

@@ -1,0 +1,169 @@
+"""Runs: starting, resuming and finding them."""
+
+import json
+import secrets
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from delm_rlm.core.board.store import Store
+from delm_rlm.errors import InputError
+from delm_rlm.values import digest
+
+# Joined to a query's other conditions: a fresh run reads only what its own workspace wrote.
+UNLESS_FRESH = "(NOT :fresh OR workspace = :workspace)"
+_LATEST_FIRST = "ORDER BY coalesce(ended, started) DESC"
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    schema: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a run was asked for. Its fields, and those of the settings, make the key by which it resumes."""
+
+    command: str
+    questions: list[Question]
+    plan: dict[str, Any] | None
+    """A tally's options."""
+    tools: dict[str, str]
+    paths: list[str]
+    rows: int
+    is_text: bool
+    notices: list[str]
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """The settings that decide results."""
+
+    root: str
+    sub: str
+    fresh: bool = False
+    tolerance: float | None = None
+    attempts: int = 1
+    max_turns: int = 10
+    max_depth: int = 2
+    dayfirst: bool | None = None
+    decimal: str | None = None
+    local: bool = False
+    """The embedded model labels the rows."""
+    # An evaluation's switches. `assembly.py` acts on them.
+    gate: bool = True
+    sharing: bool = True
+    code: bool = True
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    input: str
+    """A hash of its content."""
+    location: str
+    """A hash of where the input lay, by which a changed file is recognised."""
+    workspace: str
+    request: Request
+    settings: RunSettings
+    id: str = field(default_factory=lambda: secrets.token_hex(4))
+    starts: int = 1
+    """More than one if it was resumed."""
+    finished: bool = False
+    started: float = field(default_factory=time.time)
+    ended: float | None = None
+    result: dict[str, Any] | None = None
+
+    @property
+    def questions(self) -> list[Question]:
+        return self.request.questions
+
+    @property
+    def models(self) -> str:
+        return json.dumps([self.settings.root, self.settings.sub])
+
+    @property
+    def reuse_keys(self) -> dict[str, str]:
+        """For each limit on reuse, what an entry must be stored under for this run to read it."""
+        sample = f"{self.models} {self.settings.tolerance}"
+        return {"any run": "", "same models": self.models, "same sample": sample, "this run": self.id}
+
+    def answer_name(self, question: int) -> str:
+        """What a later run looks for, to answer the same question with no call."""
+        asked, settings = (asdict(self.questions[question]), self.request.plan), self.settings
+        return f"answer {digest(*asked, settings.attempts, self.models, settings.tolerance, settings.code)}"
+
+    @property
+    def scope(self) -> dict[str, Any]:
+        """The named parameters that most queries need."""
+        own = {name: getattr(self, name) for name in ("input", "location", "workspace")}
+        return own | {"run": self.id, "fresh": self.settings.fresh}
+
+
+def _from_row(row: sqlite3.Row) -> StoredRun:
+    columns: dict[str, Any] = {name: row[name] for name in StoredRun.__dataclass_fields__}
+    request, settings, result = (
+        json.loads(row[name] or "null") for name in ("request", "settings", "result")
+    )
+    request["questions"] = [Question(**question) for question in request["questions"]]
+    columns |= {"request": Request(**request), "settings": RunSettings(**settings), "result": result}
+    return StoredRun(**columns)
+
+
+@contextmanager
+def begin(store: Store, run: StoredRun) -> Iterator[StoredRun]:
+    """Resume the same unfinished run if no live process has it, or else start this one."""
+    request, settings = asdict(run.request), asdict(run.settings)
+    key = digest(run.input, request, settings, run.settings.fresh and run.workspace)
+    with ExitStack() as held:
+        if lock := store.try_lock(key):
+            held.enter_context(lock)
+            resume = "UPDATE runs SET starts = starts + 1, ended = NULL WHERE resume_key = ? AND NOT finished"
+            if rows := store.run(f"{resume} RETURNING *", [key]):
+                yield _from_row(rows[0])
+                return
+        store.insert(
+            "runs",
+            id=run.id,
+            resume_key=key if lock else None,
+            input=run.input,
+            location=run.location,
+            workspace=run.workspace,
+            request=json.dumps(request),
+            settings=json.dumps(settings),
+            started=run.started,
+        )
+        yield run
+
+
+def is_live(store: Store, run: StoredRun) -> bool:
+    """Whether a process is at work on it now."""
+    key = store.scalar("SELECT resume_key FROM runs WHERE id = ? AND NOT finished", [run.id])
+    if key and (lock := store.try_lock(key)):
+        lock.close()
+        return False
+    return bool(key)
+
+
+def end(store: Store, run: StoredRun, result: dict[str, Any], finished: bool) -> None:
+    store.run(
+        "UPDATE runs SET result = ?, finished = ?, ended = ? WHERE id = ?",
+        [json.dumps(result), finished, time.time(), run.id],
+    )
+
+
+def latest_first(store: Store) -> list[StoredRun]:
+    return [_from_row(row) for row in store.run(f"SELECT * FROM runs {_LATEST_FIRST}")]
+
+
+def find(store: Store, prefix: str | None = None) -> StoredRun:
+    query = f"SELECT * FROM runs WHERE instr(id, ?) = 1 {_LATEST_FIRST} LIMIT ?"
+    found = [_from_row(row) for row in store.run(query, [prefix or "", -1 if prefix else 1])]
+    if not found:
+        raise InputError(f"There is no run{f' {prefix}' if prefix else ''} in the store at {store.folder}.")
+    if prefix and len(found) > 1:
+        raise InputError(f"{len(found)} runs start with {prefix}. Give more of the name.")
+    return found[0]

@@ -1,0 +1,133 @@
+"""Serving a kernel's calls: each goes to its toolkit's handler, or to one of the core's here."""
+
+from functools import cache, partial
+from typing import Annotated, Any
+
+import pyarrow as pa
+from delm_sandbox import CallError, Message
+from pydantic import Field, ValidationError, validate_call
+
+from delm_rlm import values
+from delm_rlm.core import delegation
+from delm_rlm.core.board.tasks import Brief, Cell
+from delm_rlm.core.replies import NoReply
+from delm_rlm.core.run import Run
+from delm_rlm.core.toolkit import Handler
+from delm_rlm.core.trace import Proposal, ProposalKind, Trace
+from delm_rlm.errors import InputError
+
+MAX_PROPOSALS = 200
+Name = Annotated[str, Field(pattern=r"^(\w[\w .:/-]{0,79})?$")]
+BriefText = Annotated[str | None, Field(max_length=20_000)]
+CellText = Annotated[str | None, Field(max_length=100_000)]
+Tables = list[Any]
+
+
+async def serve(run: Run, trace: Trace, name: str, message: Message) -> Message:
+    handlers = _CoreCalls(run).handlers()
+    for toolkit in run.toolkits:
+        handlers |= toolkit.handlers()
+    if name not in handlers or not isinstance(message.data, dict):
+        raise CallError(f"there is no call {name!r}")
+    handler: Any = handlers[name]
+    step = trace.step
+    try:
+        if len(step.proposals) + len(step.new_tasks) > MAX_PROPOSALS:
+            raise CallError(f"a statement may make at most {MAX_PROPOSALS} proposals")
+        return await _validated(handler.__func__)(
+            handler.__self__, trace, list(message.tables), **message.data
+        )
+    except (CallError, InputError, NoReply, ValidationError) as error:
+        problem = _explained(error) if isinstance(error, ValidationError) else str(error)
+        if any(name in each.paid for each in run.kernel_names()) and not step.missing:
+            step.failures.append(problem)
+        raise CallError(problem) from None
+
+
+@cache
+def _validated(method: Any) -> Any:
+    return validate_call(config={"arbitrary_types_allowed": True})(method)
+
+
+def _explained(error: ValidationError) -> str:
+    return "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:3])
+
+
+def one_table(tables: Tables, schema: pa.Schema) -> pa.Table:
+    if len(tables) != 1 or not tables[0].schema.equals(schema) or tables[0].column(0).null_count:
+        raise CallError("the call is malformed")
+    return tables[0]
+
+
+def read_entry(run: Run, trace: Trace, name: str) -> int | None:
+    """The id of the entry that this kernel knows by that name. The statement now rests on it."""
+    known = trace.readings.entries
+    if name not in known and trace.mode != "replay":
+        known.update({entry.name: entry.id for entry in run.view.entries(trace.task) if entry.name == name})
+    if name in known:
+        trace.step.reads[name] = known[name]
+    return known.get(name)
+
+
+class _CoreCalls:
+    def __init__(self, run: Run) -> None:
+        self._run, self._context = run, run.board.context
+
+    def handlers(self) -> dict[str, Handler]:
+        own = (self.setup, self.names, self.read, self.source, self.propose, self.add_task, self.tie)
+        return {handler.__name__: handler for handler in own}
+
+    async def setup(self, trace: Trace, _: Tables) -> Message:
+        modules = [[each.module, list(each.names)] for each in self._run.kernel_names()]
+        return Message({"rows": trace.task.rows, "modules": modules})
+
+    async def names(self, trace: Trace, _: Tables) -> Message:
+        return Message([entry.name for entry in self._run.view.entries(trace.task)])
+
+    async def read(self, trace: Trace, _: Tables, name: str, held: bool) -> Message:
+        if (entry := read_entry(self._run, trace, name)) is None or held:
+            return Message({"found": entry is not None})
+        value = self._context.value(entry)
+        return Message({"found": True, "value": value.data}, value.tables)
+
+    async def source(self, trace: Trace, _: Tables, name: str) -> Message:
+        if (number := read_entry(self._run, trace, name)) is None:
+            raise CallError(f"there is no entry {name!r}")
+        entry = self._context.get(number)
+        quotes = [f"[{quote.where}] {quote.before}{quote.text}{quote.after}" for quote in entry.quotes]
+        return Message("\n\n".join(quotes) or entry.code or entry.gist)
+
+    async def propose(
+        self,
+        trace: Trace,
+        tables: Tables,
+        kind: ProposalKind,
+        line: int,
+        value: Any,
+        cites: Annotated[list[str], Field(max_length=100)],
+        name: Name = "",
+        text: Annotated[str, Field(max_length=10_000)] = "",
+        question: int | None = None,
+    ) -> Message:
+        try:
+            values.decode(message := Message(value, tables))
+        except Exception as error:  # whatever is wrong with it, it came from the kernel
+            raise CallError(f"the value cannot be read: {error}") from None
+        toolkits = self._run.toolkits
+        found = [next(filter(None, (each.cite(trace, cite) for each in toolkits)), cite) for cite in cites]
+        trace.step.proposals.append(Proposal(kind, line, message, name, text, found, question))
+        return Message()
+
+    async def add_task(
+        self, trace: Trace, _: Tables, name: Name, brief: BriefText, cell: CellText, after: list[str]
+    ) -> Message:
+        payload = Cell(cell) if cell else Brief(brief or "")
+        trace.step.new_tasks.append(
+            partial(delegation.subtask, trace.task, name, brief, cell, after, payload)
+        )
+        return Message()
+
+    async def tie(self, trace: Trace, _: Tables, tied: list[str]) -> Message:
+        if len(trace.step.ties) < 5:
+            trace.step.ties.append([name[:80] for name in tied[:10]])
+        return Message()

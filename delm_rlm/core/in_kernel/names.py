@@ -1,0 +1,128 @@
+"""Inside the kernel: the core's names, and setting up a cell's. Nothing here is trusted by the host."""
+
+import collections
+import datetime
+import importlib
+import itertools
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from delm_sandbox import Message, guest
+
+from delm_rlm import values
+from delm_rlm.core.in_kernel import ranking
+from delm_rlm.core.in_kernel.input import DATA
+
+_MODULES = {
+    "pd": pd,
+    "np": np,
+    "re": re,
+    "json": json,
+    "math": math,
+    "itertools": itertools,
+    "datetime": datetime,
+}
+
+
+class Shared(Mapping[str, Any]):
+    """Each cell gets its own copies, so what it changes is changed for nobody else."""
+
+    def __init__(self) -> None:
+        self.own: dict[str, Message] = {}
+        self.copies: dict[str, Any] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.own:
+            # The host hears of every read, since that is how it knows what a result rests on.
+            reply = guest.call("read", Message({"name": name, "held": name in self.copies}))
+            if not reply.data["found"]:
+                raise KeyError(f"{name!r} is not in shared, which has {list(self)}")
+            if name not in self.copies:
+                self.copies[name] = values.decode(Message(reply.data["value"], reply.tables))
+        elif name not in self.copies:
+            self.copies[name] = values.decode(self.own[name])
+        return self.copies[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys([*guest.call("names", Message({})).data, *self.own]))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+shared = Shared()
+
+
+def _propose(kind: str, value: Any = None, **fields: Any) -> Message:
+    encoded = values.encode(value)
+    line = sys._getframe(2).f_lineno
+    guest.call(
+        "propose", Message({"kind": kind, "value": encoded.data, "line": line, **fields}, encoded.tables)
+    )
+    return encoded
+
+
+def strings(texts: str | Iterable[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
+def share(name: str, value: Any, gist: str) -> None:
+    shared.own[name] = _propose("VALUE", value, name=name, text=gist, cites=[])
+    shared.copies.pop(name, None)
+
+
+def answer(value: Any, cites: Iterable[str] = (), question: int | None = None) -> None:
+    _propose("ANSWER", value, cites=strings(cites), question=question)
+
+
+def note(kind: str, text: str, quotes: Iterable[str] = ()) -> None:
+    if kind not in ("FACT", "FAIL", "CONSTRAINT"):
+        raise ValueError("a note's kind is FACT, FAIL or CONSTRAINT")
+    _propose(kind, text, text=text, cites=strings(quotes))
+
+
+def add_task(name: str, brief: str | None = None, cell: str | None = None, after: Iterable[str] = ()) -> None:
+    guest.call("add_task", Message({"name": name, "brief": brief, "cell": cell, "after": strings(after)}))
+
+
+def unfold(id: str) -> Any:
+    return shared[id]
+
+
+def deep_unfold(id: str) -> str:
+    return str(guest.call("source", Message({"name": id})).data)
+
+
+_reserved: dict[str, Any] = {}
+
+
+def start(namespace: dict[str, Any]) -> None:
+    setup = guest.call("setup", Message({})).data
+    DATA.select(setup["rows"])
+    for module, names in setup["modules"]:
+        _reserved.update({name: getattr(importlib.import_module(module), name) for name in names})
+    namespace.update(
+        _MODULES | ranking.NAMES,
+        Counter=collections.Counter,
+        defaultdict=collections.defaultdict,
+        display=print,
+    )
+    namespace.pop("rows", None)
+
+
+def begin_cell(namespace: dict[str, Any], names_context: bool) -> None:
+    """Undo what earlier cells did to the built-in names. Columns added to `rows` stay if no row moved."""
+    fresh, left = DATA.rows.copy(deep=False), namespace.get("rows")
+    if isinstance(left, pd.DataFrame) and left.index.is_(DATA.rows.index) and left.columns.is_unique:
+        for column in left.columns.difference(fresh.columns, sort=False):
+            fresh[column] = left[column]
+    namespace.update(_reserved, rows=fresh)
+    if names_context:
+        namespace["context"] = DATA.context()
+    shared.copies.clear()

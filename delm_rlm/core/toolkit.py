@@ -1,0 +1,64 @@
+"""What the core asks of a toolkit.
+
+A toolkit that subclasses this gets defaults for what it has no use for.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from delm_sandbox import Message
+
+from delm_rlm.core.board.entries import Basis, Evidence, Quote
+from delm_rlm.core.board.runs import StoredRun
+from delm_rlm.core.board.tasks import Ending, Payload, Task
+from delm_rlm.core.board.view import Line
+from delm_rlm.core.trace import Step, Trace
+
+Handler = Callable[..., Awaitable[Message]]
+"""Takes the trace, the call's tables, and its data as keywords, which are checked against its annotations."""
+Worker = Callable[[Task, Any, list[Task]], Awaitable[Ending]]
+"""Takes a claimed task, its payload, and the tasks that it has added so far."""
+
+
+@dataclass(frozen=True)
+class KernelNames:
+    """What a toolkit puts in a kernel. The names are put back before every cell."""
+
+    module: str
+    names: Sequence[str]
+    sources: Sequence[str] = ()
+    """Those that give data, so that a value which uses one is not merely typed in."""
+    paid: Sequence[str] = ()
+    """Those that cost money. A call of that name which fails cannot be caught and forgotten."""
+
+
+class Toolkit(Protocol):
+    @staticmethod
+    def prompt(run: StoredRun, may_delegate: bool) -> str:
+        """Its paragraph of a peer's system message."""
+
+    def kernel_names(self) -> KernelNames: ...
+
+    def handlers(self) -> Mapping[str, Handler]:
+        """The host's side of those names."""
+
+    def workers(self) -> Mapping[type[Payload], Worker]:
+        """Its kinds of task."""
+        return {}
+
+    def news(self, trace: Trace) -> list[Line]:
+        """What it adds to the shared context that this peer has not been shown."""
+        return []
+
+    def cite(self, trace: Trace, cite: str) -> Quote | None:
+        """The words behind a cite, if it is one of this toolkit's names for a passage."""
+        return None
+
+    def check(self, trace: Trace, steps: Sequence[Step], basis: Basis) -> list[str]:
+        """Raise Rejection, or give what the reviewer should know of a computed value."""
+        return []
+
+    def is_stale(self, evidence: Evidence) -> bool:
+        """Whether a value that rests on this has to be computed again."""
+        return False

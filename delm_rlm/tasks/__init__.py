@@ -1,1 +1,0 @@
-"""How a peer does each kind of task."""

@@ -1,0 +1,7 @@
+"""Imported once by the kernels' template, so that no kernel has to import its toolkits' names."""
+
+from importlib import import_module
+from pathlib import Path
+
+for _kernel in sorted(Path(__file__).parent.glob("*/kernel.py")):
+    import_module(f"{__package__}.{_kernel.parent.name}.kernel")

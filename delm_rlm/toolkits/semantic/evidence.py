@@ -1,0 +1,90 @@
+"""Which rows a result had judged, and which judgement each one read."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from delm_rlm.core.board.entries import Basis, Evidence, Reuse, Status
+from delm_rlm.toolkits.tables.parsing import Parsed
+
+BLANK, REFUSED = 0, -1
+"""What stands in place of a judgement's id, for a row that has none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Judged(Evidence, kind="judged"):
+    """One call of an operator."""
+
+    definition: str
+    texts: str
+    """A hash of them."""
+    as_of: int
+    """The newest judgement that existed. Replay reads none that is newer."""
+    rows: np.ndarray
+    """Their index, or -1 if they had none."""
+    judgements: np.ndarray
+    located: bool
+    """The index gives positions in the input."""
+    sampled: bool
+    embedded: bool
+    position = 20
+
+    @property
+    def reuse(self) -> Reuse:
+        return "same sample" if self.sampled else "same models"
+
+    @property
+    def status(self) -> Status:
+        return "estimate" if self.sampled or self.embedded else "verified"
+
+    @classmethod
+    def describe(cls, basis: Basis) -> list[str]:
+        size, lines = basis.input_rows, []
+        records = max((each.matched for each in Parsed.totals(basis)), default=size)
+        for scope in scopes(basis):
+            passed = len(scope.judgements)
+            others = {"blank": passed - scope.judged - scope.refused, "refused": scope.refused}
+            rest = "".join(f", {count:,} {why}" for why, count in others.items() if count)
+            whole = f" of {records if passed <= records else size:,} rows" if passed <= size else " texts"
+            lines.append(f"judged {scope.judged:,}{whole}{rest}{' (a random sample)' * scope.sampled}")
+            if scope.repeats:
+                lines.append(f"used {scope.repeats:,} of those rows again, in another call")
+        return lines
+
+
+@dataclass(frozen=True)
+class Scope:
+    """All the rows that a result had judged under one definition."""
+
+    definition: str
+    rows: np.ndarray
+    """Positions in the input, or -1 where they are not known."""
+    judgements: np.ndarray
+    sampled: bool
+    repeats: int = 0
+    """How many times a row was passed again, with other rows than before."""
+
+    @property
+    def judged(self) -> int:
+        return int(np.count_nonzero(self.judgements > BLANK))
+
+    @property
+    def refused(self) -> int:
+        return int(np.count_nonzero(self.judgements == REFUSED))
+
+
+def scopes(basis: Basis) -> list[Scope]:
+    """A row that several calls read counts once."""
+    groups: dict[str, dict[object, Judged]] = defaultdict(dict)
+    for call in basis.of(Judged):
+        groups[call.definition][call.texts, call.rows.tobytes()] = call
+    found = []
+    for definition, calls in groups.items():
+        rows = np.concatenate([c.rows if c.located else np.full(len(c.rows), -1) for c in calls.values()])
+        judgements = np.concatenate([call.judgements for call in calls.values()])
+        keep = rows < 0
+        keep[np.unique(rows, return_index=True)[1]] = True
+        sampled = any(call.sampled for call in calls.values())
+        found.append(Scope(definition, rows[keep], judgements[keep], sampled, int(np.count_nonzero(~keep))))
+    return found

@@ -1,0 +1,116 @@
+"""Inside the kernel: a function for each operator, `estimate`, and free-form calls."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from delm_sandbox import Message, guest
+
+from delm_rlm.dtypes import to_pandas
+from delm_rlm.toolkits.semantic import operators
+from delm_rlm.toolkits.semantic.definition import Definition
+from delm_rlm.toolkits.semantic.sampling import estimate_shares
+from delm_rlm.toolkits.semantic.texts import as_column
+
+Terms = str | Sequence[str] | Mapping[str, Any]
+
+
+def _series(texts: Iterable[Any]) -> pd.Series:
+    if isinstance(texts, str | pd.DataFrame):
+        raise TypeError("pass a Series or list of texts, one for each row")
+    return texts if isinstance(texts, pd.Series) else pd.Series(list(texts), dtype=object)
+
+
+def _judge(
+    kind: str, texts: Iterable[Any], terms: Terms, instruction: str, **flags: bool
+) -> tuple[pd.Series, Any]:
+    """The stored values on the texts' index, and what the host says of the definition."""
+    series = _series(texts)
+    numbered = isinstance(texts, pd.Series) and pd.api.types.is_integer_dtype(series.index)
+    rows = series.index.to_numpy(np.int64) if numbered else np.full(len(series), -1, np.int64)
+    if isinstance(terms, Mapping):
+        terms = {name: getattr(described, "__name__", described or "") for name, described in terms.items()}
+    request = {
+        "kind": kind,
+        "terms": terms if isinstance(terms, str | dict) else list(terms),
+        "instruction": instruction,
+    }
+    table = pa.table({"row": rows, "text": as_column(series)})
+    reply = guest.call(operators.installed()[kind].name, Message(request | flags, [table]))
+    return to_pandas(reply.tables[0])["value"].set_axis(series.index), reply.data
+
+
+def _may_misalign(texts: Iterable[Any], size: int) -> bool:
+    """A list's results are indexed from 0, so pandas would put them on the wrong rows of a filtered table."""
+    if isinstance(texts, pd.Series):
+        return False
+    cell = sys._getframe(2)
+    tables = [
+        each for each in (cell.f_globals | dict(cell.f_locals)).values() if isinstance(each, pd.DataFrame)
+    ]
+    return any(len(table) == size and not table.index.equals(pd.RangeIndex(size)) for table in tables)
+
+
+def _apply(
+    kind: str,
+    texts: Iterable[Any],
+    terms: Terms | None = None,
+    instruction: str = "",
+    allow_refused: bool = False,
+    **named: Terms,
+) -> Any:
+    """The terms may be passed under the operator's own word for them, as in `labels=`."""
+    if (terms := named.pop(kind, terms)) is None or named:
+        raise TypeError(f"the arguments are texts, {kind}, instruction and allow_refused")
+    stored, about = _judge(kind, texts, terms, instruction, allow_refused=allow_refused)
+    result = operators.operator_for(Definition(**about["definition"])).result(stored)
+    if isinstance(result, pd.Series):  # an array, unlike a Series, is assigned by position
+        return result.array if _may_misalign(texts, len(result)) else result
+    if _may_misalign(texts, len(result)):
+        raise TypeError(
+            "pass a Series on your table's index, not a list, so that each result stays on its row"
+        )
+    return result[list(terms)] if not isinstance(terms, str) and set(terms) == set(result.columns) else result
+
+
+globals().update({operator.name: partial(_apply, kind) for kind, operator in operators.installed().items()})
+
+
+def estimate(
+    texts: Iterable[Any],
+    labels: Terms,
+    instruction: str = "",
+    by: Iterable[Any] | None = None,
+    decide: Any = None,
+) -> pd.DataFrame:
+    series = _series(texts)
+    about = _judge("labels", series.iloc[:0], labels, instruction, sampled=True)[1]
+    codes, groups = (None, None) if by is None else pd.factorize(pd.Series(by), use_na_sentinel=False)
+
+    def sample(chosen: np.ndarray) -> list[str | None]:
+        values = _judge("labels", series.iloc[chosen], labels, instruction, sampled=True)[0]
+        return [value if isinstance(value, str) else None for value in values]
+
+    shares = estimate_shares(
+        sample,
+        len(series),
+        list(about["definition"]["terms"]),
+        tolerance=about["tolerance"],
+        groups=codes,
+        decide=tuple(decide) if isinstance(decide, list) else decide,
+    )
+    return shares.drop(columns="group") if groups is None else shares.assign(group=groups[shares["group"]])
+
+
+def llm_query_batched(prompts: Iterable[str]) -> list[str]:
+    if isinstance(prompts, str):
+        raise TypeError("pass a list of prompts")
+    return list(guest.call("llm_query", Message({"prompts": list(prompts)})).data)
+
+
+def llm_query(prompt: str) -> str:
+    return llm_query_batched([prompt])[0]

@@ -1,0 +1,38 @@
+"""A labeller judges rows: a model at an endpoint, the embedded model, or the user.
+
+To add one, write a class like these, and give it to `Labelling`. Stored rows never reach it, and what it
+hands to `keep` is stored under its name.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from delm_rlm.toolkits.semantic.definition import Reading
+from delm_rlm.toolkits.semantic.job import Job
+from delm_rlm.toolkits.semantic.texts import Row
+
+
+@dataclass(frozen=True)
+class Order:
+    rows: Iterable[Row]
+    """Each is looked up as it is taken, since another order may have had it judged meanwhile."""
+    size: int
+    """About how many there are."""
+    is_done: Callable[[bytes], bool]
+    keep: Callable[[Sequence[tuple[Row, Reading]]], None]
+
+
+class Labeller(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    async def judge(self, order: Order) -> None: ...
+
+    def require_budget(self, job: Job, other_calls: int) -> None:
+        """Raise OverBudget if the job cannot be paid for."""
+        return
+
+    def why_not(self, key: bytes) -> str:
+        """Why this row has no judgement."""
+        return "not stored"

@@ -1,0 +1,182 @@
+"""Gets every text its judgement under one definition, paying only for what is not stored."""
+
+import asyncio
+import itertools
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from delm_rlm.concurrency import all_of
+from delm_rlm.core.run import Run
+from delm_rlm.llm import OverBudget
+from delm_rlm.toolkits.semantic.audit import SecondOpinions
+from delm_rlm.toolkits.semantic.definition import Reading
+from delm_rlm.toolkits.semantic.evidence import BLANK, REFUSED, Judged
+from delm_rlm.toolkits.semantic.job import Job, Progress
+from delm_rlm.toolkits.semantic.judgements import AWAITING_LOOK, DOUBTFUL, SURE, Judgements
+from delm_rlm.toolkits.semantic.labellers import Labeller, Order
+from delm_rlm.toolkits.semantic.labellers.endpoint import EndpointLabeller
+from delm_rlm.toolkits.semantic.operators import Operator
+from delm_rlm.toolkits.semantic.texts import Row, Texts, fingerprint
+from delm_rlm.values import digest, shorten
+
+OVERLAPPED_CALLS = 64
+"""A job this small costs cents, so it does not wait for its audit."""
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """By row: the judgement's id, and its value (null for a blank, refused or unsure row)."""
+
+    ids: np.ndarray
+    values: pa.Array
+    refusal: str
+    definition: str
+    texts: str
+    as_of: int
+    embedded: bool
+
+    def evidence(self, rows: np.ndarray, located: bool = True, sampled: bool = False) -> Judged:
+        return Judged(
+            self.definition, self.texts, self.as_of, rows, self.ids, located, sampled, self.embedded
+        )
+
+
+class Labelling:
+    """With no `labeller`, the run's sub-model judges the rows, and its root model gives second opinions."""
+
+    def __init__(
+        self, run: Run, operator: Operator, progress: Progress, labeller: Labeller | None = None
+    ) -> None:
+        self._run, self.operator, self._progress = run, operator, progress
+        self._id = operator.definition.id
+        self.judgements = Judgements(run.board, self._id)
+        self._labeller = labeller or EndpointLabeller(operator, run.models, "sub", self._has_any)
+        self._second_opinions = SecondOpinions(run, operator, self.judgements, self._ask_root)
+        self._lock: ExitStack | None = None
+        self._lock_holders = 0
+        self._latest: Labelled | None = None
+
+    async def judge(self, column: pa.ChunkedArray, may_consult: bool = False) -> Labelled:
+        """With `may_consult`, a poor audit raises LowAgreement, once."""
+        texts = Texts(column)
+        async with self._alone():
+            job = Job()
+            job.add(texts, self.judgements.caught_up())
+            if may_consult:
+                self._second_opinions.repeat_audit(texts)
+            await self._carry_out(job, texts, may_consult)
+            await self._second_opinions.look_again(texts)
+        self._latest = self._read(texts, fingerprint(column))  # its replay comes next
+        return self._latest
+
+    def read(self, column: pa.ChunkedArray, as_of: int | None = None) -> Labelled:
+        """From the store alone, as it stood at `as_of`."""
+        hashed = fingerprint(column)
+        if self._latest and (self._latest.texts, self._latest.as_of) == (hashed, as_of):
+            return self._latest
+        return self._read(Texts(column), hashed, as_of)
+
+    async def approve(self, job: Job) -> None:
+        """Check the budget and audit the labels for a job that will come in parts."""
+        async with self._alone():
+            await self._carry_out(job, [], may_consult=True)
+
+    async def overrule(self, labeller: Labeller, rows: Sequence[Row]) -> None:
+        """Have a labeller of a higher rank judge these rows, whether or not they have a judgement."""
+        await self._ask(labeller, rows, len(rows), lambda _: False)
+
+    async def _carry_out(self, job: Job, texts: Iterable[Row], may_consult: bool) -> None:
+        size, is_audited = len(job.missing), self._second_opinions.takes_on(job)
+        if not size:
+            return
+        self._labeller.require_budget(job, other_calls=3 * is_audited)
+        overlaps = texts and job.calls() <= min(OVERLAPPED_CALLS, self._run.models.width)
+        with self._progress.expecting(self._id, job.missing):
+            if is_audited:
+                first = self._ask(self._labeller, texts if overlaps else job.sample, size)
+                if self._run.models.may_be_gone("sub"):  # the root may have to stand in, and be paid twice
+                    await first
+                    await self._ask_root(job.sample)
+                else:
+                    await all_of(first, self._ask_root(job.sample))
+                self._second_opinions.conclude_audit(job.sample, may_consult)
+            await self._ask(self._labeller, texts, size)
+
+    async def _ask(
+        self,
+        labeller: Labeller,
+        rows: Iterable[Row],
+        size: int,
+        is_done: Callable[[bytes], bool] | None = None,
+    ) -> None:
+        is_first = labeller is self._labeller
+
+        def keep(judged: Sequence[tuple[Row, Reading]]) -> None:
+            doubt = AWAITING_LOOK if is_first else DOUBTFUL
+            rows = [(row, value, doubt if doubtful else SURE) for row, (value, doubtful) in judged]
+            self.judgements.add(labeller.name, rows)
+            self._progress.count(self._id, labeller.name, [key for (key, _), _ in judged], is_first)
+
+        is_done = is_done or self.judgements.caught_up().__contains__
+        await labeller.judge(Order((row for row in rows if not is_done(row[0])), size, is_done, keep))
+
+    @cached_property
+    def _root(self) -> Labeller:
+        return EndpointLabeller(self.operator, self._run.models, "root", self._has_any)
+
+    async def _ask_root(self, rows: Sequence[Row]) -> None:
+        with suppress(OverBudget):  # the rows have their judgement without it
+            await self._ask(
+                self._root, rows, len(rows), lambda key: bool(self.judgements.by(self._root.name, key))
+            )
+
+    def _has_any(self) -> bool:
+        return bool(self.judgements.ids)
+
+    def _read(self, texts: Texts, hashed: str, as_of: int | None = None) -> Labelled:
+        stored, embedded = self.judgements.caught_up(), self._run.settings.local
+        as_of = stored.newest if as_of is None else as_of
+        ids = np.full(len(texts), BLANK, np.int64)
+        found: list[str | None] = [None] * len(ids)
+        for at, key in enumerate(texts.keys()):
+            if key and (best := stored.best(key, as_of)) is not None:
+                ids[at] = stored.ids[best]
+                found[at] = None if embedded and stored.doubts[best] else stored.values[best]
+            elif key:
+                ids[at] = REFUSED
+        by_row, refusal = ids[texts.positions], ""
+        if len(refused := np.flatnonzero(ids == REFUSED)):
+            named = (
+                f"{shorten(text, 90)!r} ({self._labeller.why_not(key)})"
+                for key, text in map(texts.row, refused[:5])
+            )
+            count = np.count_nonzero(by_row == REFUSED)
+            refusal = f"{count:,} of {len(by_row):,} rows could not be judged: {'; '.join(named)}"
+        values = pa.array(found, pa.large_string()).take(texts.positions)
+        return Labelled(by_row, values, refusal, self._id, hashed, as_of, embedded)
+
+    @asynccontextmanager
+    async def _alone(self) -> AsyncIterator[None]:
+        """Another process that wants the same rows waits, and then finds them stored."""
+        board, stored = self._run.board, self._run.stored
+        name = digest(self._id, stored.input, stored.settings.fresh and stored.workspace)
+        for tries in itertools.count():
+            if lock := self._lock or board.store.try_lock(name):
+                break
+            if tries % 10 == 5:
+                board.record.event("waiting", cause="locked", reason="another run is judging these rows")
+            await asyncio.sleep(0.1)
+        assert lock
+        self._lock, self._lock_holders = lock, self._lock_holders + 1
+        try:
+            yield
+        finally:
+            self._lock_holders -= 1
+            if not self._lock_holders:
+                lock.close()
+                self._lock = None

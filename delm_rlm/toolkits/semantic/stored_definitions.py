@@ -1,0 +1,58 @@
+"""The definitions that have been used on an input, or on an earlier version of it."""
+
+import json
+import time
+from dataclasses import dataclass
+
+from delm_rlm.core.board import Board
+from delm_rlm.core.board.runs import UNLESS_FRESH
+from delm_rlm.toolkits.semantic.definition import Definition
+from delm_rlm.values import shorten
+
+
+@dataclass(frozen=True)
+class StoredDefinition:
+    definition: Definition
+    example: str
+    """A text that it was used on. Empty if that was in an earlier version, and may have been deleted."""
+    time: float
+    borrowed: list[str]
+    """Its phrases that stood in an earlier version."""
+
+
+def stored_definitions(board: Board) -> dict[str, StoredDefinition]:
+    """By id, oldest first."""
+    rows = board.store.run(
+        "SELECT id, spec, iif(input = :input, example, ''), min(time) AS time, "
+        "iif(input = :input, '[]', borrowed) "
+        f"FROM definitions WHERE (input = :input OR location = :location) AND {UNLESS_FRESH} "
+        "GROUP BY id ORDER BY time",
+        board.run.scope,
+    )
+    return {
+        name: StoredDefinition(Definition(**json.loads(spec)), example, made, json.loads(borrowed))
+        for name, spec, example, made, borrowed in rows
+    }
+
+
+def store_definition(board: Board, definition: Definition, example: str, borrowed: list[str]) -> None:
+    with board.store.transaction():
+        if definition.id not in stored_definitions(board):
+            board.store.insert(
+                "definitions",
+                **{column: board.run.scope[column] for column in ("run", "input", "location", "workspace")},
+                id=definition.id,
+                name=definition.name,
+                spec=json.dumps(definition.spec),
+                example=shorten(example, 120),
+                borrowed=json.dumps(borrowed),
+                time=time.time(),
+            )
+
+
+def definition_line(definition: Definition) -> str:
+    terms, instruction = definition.terms, definition.instruction
+    shown = shorten(json.dumps(terms if any(terms.values()) else list(terms), ensure_ascii=False), 1500)
+    return f'definition "{definition.name}": {shown}' + (
+        f"; instruction: {instruction}" if instruction else ""
+    )

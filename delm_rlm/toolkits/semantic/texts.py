@@ -1,0 +1,80 @@
+"""The texts of one call, and the keys that their judgements are stored under."""
+
+import hashlib
+import heapq
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from delm_rlm.dtypes import to_text
+from delm_rlm.inputs.model import digest
+from delm_rlm.toolkits.semantic.definition import flatten
+
+AUDIT_ROWS = 50
+TEXTS = pa.schema({"row": pa.int64(), "text": pa.large_string()})
+"""As a kernel sends them."""
+_CHUNK = 10_000
+
+Row = tuple[bytes, str]
+"""A text's key, and the text."""
+
+
+def text_key(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(), digest_size=12).digest()
+
+
+def as_column(texts: pd.Series) -> pa.ChunkedArray:
+    column = pa.array(to_text(texts), pa.large_string())
+    return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+
+
+def fingerprint(texts: pa.ChunkedArray) -> str:
+    return digest(pa.table({"text": texts}), is_text=True)
+
+
+def example_of(texts: pa.ChunkedArray) -> str:
+    return next(filter(None, map(flatten, texts.slice(0, 50).drop_null().to_pylist())), "")
+
+
+class Texts:
+    """A call's texts, each distinct one once. They and their keys stay in Arrow, which is compact."""
+
+    def __init__(self, texts: pa.ChunkedArray) -> None:
+        texts = texts.fill_null("") if texts.null_count else texts
+        encoded = pc.dictionary_encode(texts if len(texts) else pa.array([], texts.type))  # for pyarrow 18
+        encoded = encoded.combine_chunks() if len(texts) else encoded
+        self._distinct = texts if len(encoded.dictionary) == len(texts) else encoded.dictionary
+        self.positions: np.ndarray = encoded.indices.to_numpy()
+        del encoded
+        pa.default_memory_pool().release_unused()  # finding the distinct texts takes several times their size
+        self._keys = pa.array((text_key(text) if text else b"" for text in self._flat()), pa.binary())
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __iter__(self) -> Iterator[Row]:
+        return ((key, text) for key, text in zip(self.keys(), self._flat(), strict=True) if key)
+
+    def keys(self) -> Iterator[bytes]:
+        """A blank text's is empty."""
+        return _each(self._keys)
+
+    def _flat(self) -> Iterator[str]:
+        return map(flatten, _each(self._distinct))
+
+    def row(self, position: int) -> Row:
+        return self._keys[position].as_py(), flatten(self._distinct[position].as_py())
+
+    def sample(self) -> list[Row]:
+        """Keys are hashes, so the smallest are a random sample, and the same one every time."""
+        smallest = heapq.nsmallest(2 * AUDIT_ROWS, ((key, at) for at, key in enumerate(self.keys()) if key))
+        return sorted({self.row(at) for _, at in smallest})[:AUDIT_ROWS]
+
+
+def _each(values: pa.Array | pa.ChunkedArray) -> Iterator[Any]:
+    for start in range(0, len(values), _CHUNK):
+        yield from values.slice(start, _CHUNK).to_pylist()

@@ -1,0 +1,1 @@
+"""Rows: parsing lines into records, slices, filters and groups."""

@@ -1,0 +1,81 @@
+from collections.abc import Sequence
+
+from delm_sandbox import CallError, Message
+from pydantic import PositiveInt
+
+from delm_rlm import prompts
+from delm_rlm.core.board.entries import Basis
+from delm_rlm.core.board.runs import StoredRun
+from delm_rlm.core.board.tasks import Payload, Ranges, Task
+from delm_rlm.core.calls import BriefText, CellText, Name, Tables, one_table
+from delm_rlm.core.delegation import subtask
+from delm_rlm.core.gate.gate import Gate
+from delm_rlm.core.rejection import Rejection
+from delm_rlm.core.run import Run
+from delm_rlm.core.toolkit import Handler, KernelNames, Toolkit, Worker
+from delm_rlm.core.trace import Step, Trace
+from delm_rlm.toolkits.tables.parsing import FLAGS, Parsed
+from delm_rlm.toolkits.tables.slices import Slices, Slicing, checked_slices
+
+NO_ROWS = (
+    "no row was in scope. Check the pattern, and the filter's types and spelling (parsed columns are "
+    "str). If there really are none, propose it again."
+)
+
+
+class TablesToolkit(Toolkit):
+    def __init__(self, run: Run, gate: Gate) -> None:
+        self._run, self._slicing = run, Slicing(run, gate)
+
+    @staticmethod
+    def prompt(run: StoredRun, may_delegate: bool) -> str:
+        return prompts.render("peer_tables", may_delegate=may_delegate)
+
+    @staticmethod
+    def kernel_names() -> KernelNames:
+        return KernelNames(f"{__package__}.kernel", ["parse", "add_task"], sources=["parse"])
+
+    def handlers(self) -> dict[str, Handler]:
+        return {"parsed": self.parsed, "add_slices": self.add_slices}
+
+    def workers(self) -> dict[type[Payload], Worker]:
+        return {Slices: self._slicing.advance}
+
+    async def parsed(self, trace: Trace, tables: Tables, pattern: str, column: str) -> Message:
+        table, within, flags = self._run.input.rows, trace.task.rows, one_table(tables, FLAGS)
+        size = len(table) if within is None else sum(stop - start for start, stop in within)
+        if column not in table.column_names or len(flags) != size:
+            raise CallError("parse reads a column of the input")
+        trace.step.evidence.append(Parsed.of(pattern, table[column], within, flags))
+        return Message()
+
+    async def add_slices(
+        self,
+        trace: Trace,
+        _: Tables,
+        name: Name,
+        brief: BriefText,
+        cell: CellText,
+        after: list[str],
+        over: Ranges | None = None,
+        size: PositiveInt | None = None,
+        slices: list[Ranges] | None = None,
+    ) -> Message:
+        def task() -> Task:
+            cut = checked_slices(len(self._run.input.rows), over, size, slices)
+            return subtask(trace.task, name, brief, cell, after, Slices(cut, brief, cell))
+
+        trace.step.new_tasks.append(task)
+        return Message()
+
+    def check(self, trace: Trace, steps: Sequence[Step], basis: Basis) -> list[str]:
+        own = [each for step in steps for each in step.evidence if isinstance(each, Parsed)]
+        for lines in ("\n".join(parsed.dropped) for parsed in own if parsed.dropped):
+            advice = "Widen the pattern, or declare lines that are not records with skip=."
+            raise Rejection(
+                "coverage", f"parse left out lines between its matches, such as:\n{lines}\n{advice}"
+            )
+        if own and not trace.task.rows and not any(parsed.matched for parsed in own):
+            trace.warnings.once("coverage", NO_ROWS)
+        left_out = [line for parsed in Parsed.totals(basis) for line in parsed.sample]
+        return ["\n".join(["Left-out lines, a sample:", *left_out])] if left_out else []
