@@ -72,16 +72,17 @@ def test_commands_that_need_no_kernel_need_no_unix_modules(command):
     assert done.returncode == 0, done.stderr
 
 
-def test_a_table_is_shared_without_memfd_and_a_full_disk_is_named(tickets_csv):
+def test_a_table_is_shared_without_memfd_and_a_full_disk_is_named(model, tickets_csv):
+    model.plan("many", "answer(len(rows))")
     script = """
 import os, resource, sys
 del os.memfd_create
 import delm_rlm
 with delm_rlm.Workspace(sys.argv[1]) as workspace:
-    print(workspace.tally()["count"].sum() > 0)
+    print(workspace.ask("How many?").value > 0)
 resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
 try:
-    delm_rlm.Workspace(["a long row " * 100] * 2000)
+    delm_rlm.Workspace(["a long row " * 100] * 2000).ask("How many?")
 except delm_rlm.InputError as error:
     print(error)
 """
