@@ -10,6 +10,7 @@ from delm_rlm.core.board.store import Store
 from delm_rlm.errors import StoreError
 from delm_rlm.inputs.paths import split_sheet
 from delm_rlm.toolkits.semantic.evidence import Judged
+from delm_rlm.toolkits.semantic.judgements import delete_those_of_deleted_runs
 
 
 def _judgements_read(store: Store, chosen: list[StoredRun]) -> set[int]:
@@ -45,11 +46,7 @@ def forget(store: Store, doomed: list[StoredRun]) -> int:
             "DELETE FROM runs WHERE id IN (SELECT value FROM json_each(?))",
             [json.dumps([r.id for r in doomed])],
         )
-        store.run(
-            "DELETE FROM judgements WHERE run NOT IN (SELECT id FROM runs) "
-            "AND id NOT IN (SELECT value FROM json_each(?))",
-            [json.dumps(list(kept))],
-        )
+        delete_those_of_deleted_runs(store, kept)
     store.run("VACUUM")  # deleted text stays in the file until it is rewritten
     if store.scalar("PRAGMA wal_checkpoint(TRUNCATE)"):
         raise StoreError(

@@ -34,7 +34,9 @@ class Settings(ModelSettings):
     max_turns: int = Field(10, ge=1, description="The most model turns for one task.")
     max_depth: int = Field(2, ge=0, description="How deep tasks may add tasks.")
     cell_timeout: float = Field(
-        120, gt=0, description="Seconds for one statement, not counting waits on a model."
+        120,
+        gt=0,
+        description="Seconds for one statement, not counting waits on a model; or for --pattern on a line.",
     )
     dayfirst: bool | None = Field(
         None, description="Whether 01/02/2024 is in February, where the file leaves it open."

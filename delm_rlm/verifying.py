@@ -8,7 +8,7 @@ from delm_rlm.core.rejection import Rejection
 from delm_rlm.core.run import Run
 from delm_rlm.core.trace import Readings
 from delm_rlm.engine import Engine
-from delm_rlm.errors import StoreError
+from delm_rlm.errors import InputError, StoreError
 from delm_rlm.tally import recording
 from delm_rlm.tally.plan import Plan
 from delm_rlm.toolkits.semantic.evidence import Judged
@@ -29,14 +29,14 @@ async def verify(engine: Engine, name: str | None) -> list[str]:
             continue
         for entry in [*run.board.context.beneath(answer), answer]:
             if entry.id not in checked:
-                checked[entry.id] = await _problem(run, entry)
+                checked[entry.id] = await _problem(run, entry, engine.settings.cell_timeout)
             if problem := checked[entry.id]:
                 problems.append(f"Question {number + 1}: {problem}")
                 break
     return problems
 
 
-async def _problem(run: Run, entry: Entry) -> str | None:
+async def _problem(run: Run, entry: Entry, seconds: float) -> str | None:
     title, context = (
         "the answer" if entry.kind == "ANSWER" else f"the entry {entry.name!r}",
         run.board.context,
@@ -45,7 +45,9 @@ async def _problem(run: Run, entry: Entry) -> str | None:
         stored = context.value(entry.id)
         if plan := run.stored.request.plan:
             return (
-                await recording.problem(run, Plan.from_spec(plan), entry) if entry.kind == "ANSWER" else None
+                await recording.problem(run, Plan.from_spec(plan), entry, seconds)
+                if entry.kind == "ANSWER"
+                else None
             )
         quotes.check([quote.text for quote in entry.quotes if quote.row is not None], run.input, [])
         if entry.cells or entry.joins:
@@ -56,7 +58,7 @@ async def _problem(run: Run, entry: Entry) -> str | None:
                 has_labels = any(isinstance(each, Judged) for each in evidence)
                 cause = "stored judgements have changed" if has_labels else "its code differs in effect"
                 return f"{title} was {was}, and is now {now}: {cause}."
-    except StoreError as error:
+    except (StoreError, InputError) as error:
         return str(error)
     except Rejection as rejection:
         return f"{title}: {rejection.reason}"

@@ -52,7 +52,16 @@ def test_missing_text_is_not_judged_or_written_as_a_word(model, workspace, tmp_p
     ]
 
 
-@pytest.mark.parametrize(("where", "count"), [("size > 9", 1), ("~body.str.contains('refund')", 3)])
+@pytest.mark.parametrize(
+    ("where", "count"),
+    [
+        ("size > 9", 1),
+        ("~body.str.contains(pat='refund')", 3),
+        ("size.str.isdigit() == False", 2),
+        ("body.astype('str').str.contains('an')", 1),
+        ("until.dt.isocalendar().week == 2", 1),
+    ],
+)
 def test_a_filter_reads_text_with_gaps(workspace, where, count):
     assert workspace(FRAME).tally(where=where)["count"].sum() == count
 

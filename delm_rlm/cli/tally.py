@@ -14,7 +14,7 @@ from delm_rlm.workspace import Workspace
 
 @with_settings(
     without=["attempts", "max_turns", "max_depth"],
-    unused=["peers", "cluster", "cell_timeout", "unsafe_no_jail"],
+    unused=["peers", "cluster", "unsafe_no_jail"],
 )
 def tally(
     settings: dict[str, Any],

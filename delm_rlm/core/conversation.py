@@ -26,7 +26,7 @@ class Conversation:
     def __init__(self, run: Run, trace: Trace, turns: int | None = None) -> None:
         self._run, self._trace, self._task = run, trace, trace.task
         self._turn, self._last_turn = 0, min(filter(None, [turns, run.settings.max_turns]))
-        self._shown = trace.shown = {}
+        trace.has_model = True
         self._messages = [{"role": "system", "content": run.system_prompt(self._task)}]
         self._stored = {
             t.number: t for t in run.board.record.turns(self._task.name) if t.round == self._task.round
@@ -109,7 +109,7 @@ class Conversation:
         run, known = self._run, self._trace.readings.entries
         fresh = [entry for entry in run.view.entries(self._task) if entry.name not in known]
         known.update({entry.name: entry.id for entry in fresh})
-        self._shown.update({entry.name: entry.gist for entry in fresh})
+        self._trace.shown.update({entry.name: entry.gist for entry in fresh})
         lines = [line for toolkit in run.toolkits for line in toolkit.news(self._trace)]
         lines += [view.Line.of(entry) for entry in fresh if not self._turn or entry.task != self._task.name]
         return view.render(lines, min(view.VIEW_TOKENS, run.models.window("root") // 6))

@@ -34,8 +34,9 @@ class Peer:
         record = self._run.board.record
         while task := await self._claim():
             record.event("claimed", self._name, task=task.name)
-            ending = await self._holding(task)
-            if ending.state == "failed" and isinstance(task.payload, Brief) and not task.reason:
+            ending = await self._with_lease(task)
+            is_first_try = not task.reason
+            if ending.state == "failed" and isinstance(task.payload, Brief) and is_first_try:
                 ending = Ending("queued", ending.reason)  # one more try, which is told why the first failed
             self._gate.announce(task, ending)
             if ending is not DELEGATED:
@@ -49,7 +50,7 @@ class Peer:
             await asyncio.sleep(pause := min(pause * 1.5, 0.1))
         return task
 
-    async def _holding(self, task: Task) -> Ending:
+    async def _with_lease(self, task: Task) -> Ending:
         async def renew_lease() -> None:
             while True:
                 await asyncio.sleep(LEASE_SECONDS / 4)
@@ -69,7 +70,7 @@ class Peer:
     async def _do(self, task: Task) -> Ending:
         """A task that has added tasks is claimed again when they have ended."""
         children = self._queue.children(task)
-        if task.claims - task.round > MAX_LOST_LEASES:
+        if task.claims - task.round > MAX_LOST_LEASES:  # each round takes one claim
             return Ending("failed", f"{MAX_LOST_LEASES} peers died while holding it")
         if stopped := [child for child in children if child.state == "stopped"]:
             return Ending("stopped", stopped[0].reason)
@@ -104,10 +105,11 @@ class Peer:
                     code = await conversation.model_turn()
                 except (Overflow, Refused) as error:
                     return Ending("failed", f"the model did not take its prompt: {error}")
-                verdicts = await submission.propose(await notebook.run(code)) if code else None
-                if verdicts and verdicts.ending:
+                steps = await notebook.run(code) if code else []
+                verdicts = await submission.propose(steps)
+                if verdicts.ending:
                     return verdicts.ending
-                conversation.read_results(verdicts)
+                conversation.read_results(verdicts if code else None)
             if not conversation.has_seen_input:  # a typed answer is then not even a best effort
                 submission.forget_typed_guesses()
             return Ending("failed", conversation.failure)

@@ -73,8 +73,10 @@ class Trace:
         self.task, self.mode, self.readings = task, mode, readings
         self.step = Step(0, "")
         """The statement that is running."""
-        self.shown: dict[str, str] | None = None
-        """What the peer has been told of the shared context, by name. None where no model is at work."""
+        self.has_model = False
+        """A model writes the cells, and so can be told things."""
+        self.shown: dict[str, str] = {}
+        """What it has been told of the shared context, by name."""
         self.warnings = Warnings()
         self.approvals: dict[str, Callable[[], Awaitable[None]]] = {}
         """From a dry run: checks that the work which it found can be paid for."""

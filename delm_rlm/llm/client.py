@@ -120,14 +120,19 @@ class Models:
             self._remembered[model] = deepcopy(model.habits)
 
     async def complete(
-        self, role: Role, messages: Messages, *, expected_output: int, routine: bool = False
+        self,
+        role: Role,
+        messages: Messages,
+        *,
+        expected_output: int | Callable[[], int],
+        is_batch: bool = False,
     ) -> Reply:
         """`expected_output` is the most visible tokens expected; room for reasoning is added to it.
 
         Raises Overflow, Refused, OverBudget or EndpointError.
         """
         model, settings = self.model(role), self._client.settings
-        exchange = Exchange(model, settings, self._budget, self._on_call, messages, expected_output, routine)
+        exchange = Exchange(model, settings, self._budget, self._on_call, messages, expected_output, is_batch)
         self._open[exchange] = model
         try:
             return await exchange.run()
@@ -138,7 +143,7 @@ class Models:
                 raise
         finally:
             del self._open[exchange]
-        return await self.complete(role, messages, expected_output=expected_output, routine=routine)
+        return await self.complete(role, messages, expected_output=expected_output, is_batch=is_batch)
 
     @property
     def width(self) -> int:
@@ -157,13 +162,13 @@ class Models:
         return next(filter(None, (exchange.delay() for exchange in self._open)), None)
 
     def require(
-        self, role: Role, *, calls: int, tokens_in: int, tokens_out: int, what: str, routine: bool = False
+        self, role: Role, *, calls: int, tokens_in: int, tokens_out: int, what: str, is_batch: bool = False
     ) -> None:
         """Raise OverBudget if a job of this size, in all, cannot fit in what is left."""
         if calls <= 0:
             return
         model = self.model(role)
-        tokens_out += calls * model.usual_thought(routine)
+        tokens_out += calls * model.usual_thought(is_batch)
         each = model.prices.cost(-(-tokens_in // calls), -(-tokens_out // calls))  # rates go by a call's size
         self._budget.require(Amount.of(calls, tokens_in + tokens_out, each and each * calls), what)
 

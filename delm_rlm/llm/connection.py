@@ -35,11 +35,10 @@ class Connection:
                 limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS, ssl=self._certificates
             ),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
-            headers=self._headers,
         )
-        try:
+        try:  # headers go with the request, since aiohttp would send a session's to the proxy too
             async with self._session.post(
-                self._url, json=body, proxy=self._proxy, allow_redirects=False
+                self._url, json=body, headers=self._headers, proxy=self._proxy, allow_redirects=False
             ) as reply:
                 return wire.read(reply.status, reply.headers, (await reply.read()).decode(errors="replace"))
         except aiohttp.ClientConnectorError as error:

@@ -41,15 +41,15 @@ class Exchange:
         budget: Budget,
         on_call: Callable[[Call], None],
         messages: Messages,
-        expected: int,
-        routine: bool,
+        expected: int | Callable[[], int],
+        is_batch: bool,
     ) -> None:
         self._model, self._settings, self._budget, self._on_call = model, settings, budget, on_call
         # A lone surrogate cannot be sent as UTF-8.
         self._messages = [m | {"content": m["content"].encode(errors="replace").decode()} for m in messages]
         self._prompt = prompt_tokens(self._messages)
-        self._expected, self._routine = max(1, expected), routine
-        self._least = min(self._expected, LEAST_CAP)
+        self._expect, self._is_batch = expected if callable(expected) else lambda: expected, is_batch
+        self._expected = self._least = 0  # set when it is this request's turn
         self._room: int | None = None  # for reasoning; None follows the model's
         self._cap = 0
         self._body: dict[str, Any] = {}
@@ -102,7 +102,7 @@ class Exchange:
         return None
 
     def _wanted_cap(self) -> int:
-        room = self._model.room(self._routine) if self._room is None else self._room
+        room = self._model.room(self._is_batch) if self._room is None else self._room
         return self._model.cap(self._prompt, self._expected, room)
 
     def _worst(self, cap: int) -> Amount:
@@ -117,6 +117,8 @@ class Exchange:
                         await asyncio.sleep(pause)
                         await held.enter_async_context(self._model.limit.slot())
                     if not self._abandoned:
+                        self._expected = max(1, self._expect())
+                        self._least = min(self._expected, LEAST_CAP)
                         wanted = self._wanted_cap()
                         self._model.limit.count(self._prompt + wanted)  # quotas count the cap
                         least = min(wanted, self._expected)
@@ -133,7 +135,7 @@ class Exchange:
         connection = model.connection or await asyncio.to_thread(model.connect)
         async with AsyncExitStack() as held:
             reserved = await self._admit(pause, held)
-            self._body = model.body(self._messages, self._cap, self._routine)
+            self._body = model.body(self._messages, self._cap, self._is_batch)
             outcome: Completion | Failure = Failure(
                 Fault.STALLED, f"no reply in {self._settings.request_timeout:g} s (see --request-timeout)"
             )
@@ -170,8 +172,8 @@ class Exchange:
                 f"Give {model.target.name} a larger context window (on Ollama, OLLAMA_CONTEXT_LENGTH)."
             )
         reply = completion.reply
-        model.replied(completion, self._body, self._routine)
-        crowded_out = self._routine and completion.thought > self._cap - self._expected
+        model.replied(completion, self._body, self._is_batch)
+        crowded_out = self._is_batch and completion.thought > self._cap - self._expected
         if not reply.cut_off or (reply.text.strip() and not crowded_out):
             return True
         # Thinking used up the cap.

@@ -15,7 +15,7 @@ class Habits:
     takes_system: bool = True
     effort_step: int = 0
     """How many of the ways to ask for the least reasoning were refused or ignored."""
-    thought: int = 0
+    thinking_tokens: int = 0
     """The most tokens that it has spent thinking about a batch of rows."""
     may_be_small: bool = False
     """Its batches are checked against single rows before they are believed."""

@@ -26,7 +26,7 @@ _SMALLEST_WINDOW = 1024
 
 
 class Model:
-    """A request is `routine` if it is a batch of rows: that gets the least reasoning, and no spare room."""
+    """A request that `is_batch`, of rows, gets the least reasoning, and no spare room."""
 
     def __init__(self, target: Target, limit: Limit) -> None:
         self.target = target
@@ -47,7 +47,7 @@ class Model:
         self._inferred_window: int | None = None
         self._longest = 0  # the most tokens that the model is seen to have held
         self._markup = 1.0  # a router may pick a provider that charges more than the list price
-        self._thought = self._replies = self._routine_replies = 0
+        self._thought = self._replies = self._batch_replies = 0
         self._room = _THINKING_ROOM if self._profile.thinks else _ROOM
 
     def connect(self) -> "Connection":
@@ -74,27 +74,27 @@ class Model:
         ways, step = self._profile.least_reasoning, self.habits.effort_step
         return ways[step] if step < len(ways) else {}
 
-    def _thinks(self, routine: bool) -> bool:
-        if routine and self._least_reasoning:
+    def _thinks(self, is_batch: bool) -> bool:
+        if is_batch and self._least_reasoning:
             return not quirks.switches_thinking_off(self._least_reasoning)
         return self._profile.thinks
 
-    def usual_thought(self, routine: bool) -> int:
-        if routine and (self._routine_replies or self.habits.thought):
-            return self.habits.thought
-        if self._replies and not routine:
+    def usual_thought(self, is_batch: bool) -> int:
+        if is_batch and (self._batch_replies or self.habits.thinking_tokens):
+            return self.habits.thinking_tokens
+        if self._replies and not is_batch:
             return self._thought // self._replies
-        return _USUAL_THOUGHT * self._thinks(routine)
+        return _USUAL_THOUGHT * self._thinks(is_batch)
 
-    def room(self, routine: bool) -> int:
+    def room(self, is_batch: bool) -> int:
         """Output tokens for thinking. Quotas count the cap, so a batch gets what batches have needed."""
-        if not routine:
+        if not is_batch:
             return self._room
-        if self.habits.thought:  # the first replies are the quickest, so they are trusted least
-            return min(MOST_ROOM, int(self.habits.thought * (1.5 + 8 / (1 + self._routine_replies))))
-        if not self._thinks(routine):
+        if self.habits.thinking_tokens:  # the first replies are the quickest, so they are trusted least
+            return min(MOST_ROOM, int(self.habits.thinking_tokens * (1.5 + 8 / (1 + self._batch_replies))))
+        if not self._thinks(is_batch):
             return 0
-        if self._routine_replies:
+        if self._batch_replies:
             return _PLAIN_ROOM
         return _LOW_EFFORT_ROOM if self._least_reasoning else _THINKING_ROOM
 
@@ -105,13 +105,13 @@ class Model:
             cap = min(cap, max(min(expected, LEAST_CAP), window - int(prompt * 1.1)))
         return min(cap, self._highest_cap or cap)
 
-    def body(self, messages: Messages, cap: int, routine: bool) -> dict[str, Any]:
+    def body(self, messages: Messages, cap: int, is_batch: bool) -> dict[str, Any]:
         habits = self.habits
         if not habits.takes_system and messages[0]["role"] == "system" and len(messages) > 1:
             system, first, *rest = messages
             messages = [first | {"content": f"{system['content']}\n\n{first['content']}"}, *rest]
         fields = self._profile.optional | dict.fromkeys(habits.refused_fields)
-        fields |= (self._least_reasoning if routine else {}) | self.target.extra
+        fields |= (self._least_reasoning if is_batch else {}) | self.target.extra
         fields |= dict.fromkeys(quirks.CAP_FIELDS) | {habits.cap_field or self._profile.cap_field: cap}
         fields |= {"model": self.target.name, "messages": messages}
         return {name: value for name, value in fields.items() if value is not None}
@@ -134,24 +134,24 @@ class Model:
             cost = usage.cost
         return Call(self.target.name, tokens_in, tokens_out, usage.cached, min(thought, tokens_out), cost)
 
-    def replied(self, completion: Completion, sent: dict[str, Any], routine: bool) -> None:
+    def replied(self, completion: Completion, sent: dict[str, Any], is_batch: bool) -> None:
         reply, habits = completion.reply, self.habits
         self._longest = max(self._longest, completion.usage.tokens_in)
         thought = max(completion.thought, completion.usage.tokens_out * (reply.cut_off and not reply.text))
         habits.is_known = self.has_replied = True
         habits.may_be_small = completion.is_self_hosted or quirks.matches(quirks.SMALL_NAME, self.target.name)
-        if not routine:
+        if not is_batch:
             self._replies += 1
             self._thought += completion.thought
             if reply.cut_off and reply.text and not (self._thought or self._profile.thinks):
                 self._room = _PLAIN_ROOM  # it does not think, and has rambled into the room meant for that
             self._room = min(MOST_ROOM, max(self._room, 4 * thought))
         elif self._asked_as_now(sent):
-            if thought and not self._thinks(routine) and self._step_effort():
+            if thought and not self._thinks(is_batch) and self._step_effort():
                 habits.is_known = False  # not yet in the new form
             else:
-                self._routine_replies += not reply.cut_off
-                habits.thought = max(habits.thought, thought)
+                self._batch_replies += not reply.cut_off
+                habits.thinking_tokens = max(habits.thinking_tokens, thought)
 
     def _reasoning_in(self, sent: dict[str, Any]) -> dict[str, Any]:
         """The fields of our own by which a request asked for the least reasoning."""
@@ -165,7 +165,7 @@ class Model:
         if self.habits.effort_step >= len(self._profile.least_reasoning):
             return False
         self.habits.effort_step += 1
-        self.habits.thought = self._routine_replies = 0
+        self.habits.thinking_tokens = self._batch_replies = 0
         return True
 
     def overflowed(self, detail: str, prompt: int) -> None:

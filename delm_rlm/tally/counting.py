@@ -22,10 +22,10 @@ from delm_rlm.toolkits.semantic.sampling import Sampler
 from delm_rlm.toolkits.semantic.texts import as_column
 from delm_rlm.toolkits.tables.filters import Filter
 from delm_rlm.toolkits.tables.groups import group_keys
-from delm_rlm.toolkits.tables.parsing import Parsed, match_lines
+from delm_rlm.toolkits.tables.parsing import Parsed, limited_search, match_lines
 from delm_rlm.values import INVISIBLE
 
-LABEL, STATE = "#label", "#state"
+LABEL, STATE, ROWS = "#label", "#state", "#rows"
 SLICE_ROWS = 50_000
 _STATES = ["judged", "blank", "refused", "unsure"]
 
@@ -42,9 +42,10 @@ class Counted:
     missing: list[str] = field(default_factory=list)
 
 
-async def count(input: Input, plan: Plan, judge: Judge, tolerance: float | None) -> Counted:
+async def count(input: Input, plan: Plan, judge: Judge, tolerance: float | None, seconds: float) -> Counted:
+    """`seconds` is the most that the pattern may take over one line."""
     counted = Counted()
-    table = await _selected(input, plan, counted)
+    table = await _selected(input, plan, counted, seconds)
     keys = group_keys(
         table, plan.by, plan.dayfirst
     )  # before anything is paid for, since a date may be refused
@@ -73,12 +74,12 @@ async def count(input: Input, plan: Plan, judge: Judge, tolerance: float | None)
     counted.rows = table[plan.kept].assign(**{LABEL: labels, STATE: states})
     both = pd.concat([keys, counted.rows[[LABEL, STATE]]], axis=1)  # a missing value is a group too
     counted.value = (
-        both.groupby(list(both.columns), dropna=False, observed=True).size().reset_index(name="#rows")
+        both.groupby(list(both.columns), dropna=False, observed=True).size().reset_index(name=ROWS)
     )
     return counted
 
 
-async def _selected(input: Input, plan: Plan, counted: Counted) -> pd.DataFrame:
+async def _selected(input: Input, plan: Plan, counted: Counted, seconds: float) -> pd.DataFrame:
     """The needed columns of the rows that match. Slice by slice, so that no others pile up."""
     where, regex = Filter(plan.where) if plan.where else None, re.compile(plan.pattern or "")
     wanted = list(dict.fromkeys([*plan.kept, *([plan.text] if plan.definition and plan.text else [])]))
@@ -92,7 +93,7 @@ async def _selected(input: Input, plan: Plan, counted: Counted) -> pd.DataFrame:
     for start in range(0, len(whole) or 1, size):
         table = whole.iloc[start : start + size]
         if plan.lines:
-            fields, flags = match_lines(table[plan.lines], regex)
+            fields, flags = match_lines(table[plan.lines], regex, search=limited_search(regex, seconds))
             within = [[start, start + len(table)]]
             counted.evidence.append(Parsed.of(regex.pattern, input.rows[plan.lines], within, flags))
             # A line that is no record stays, with its fields missing, but meets no condition: not even `!=`.
@@ -131,10 +132,10 @@ async def _estimated(
     counts = {
         LABEL: shares["label"],
         STATE: "judged",
-        "#rows": (running - running.groupby(shares["group"]).shift(fill_value=0)).astype(int),
+        ROWS: (running - running.groupby(shares["group"]).shift(fill_value=0)).astype(int),
         "#low": np.floor(shares["low"] * shares["rows"] + 1e-6).astype(int),
         "#high": np.ceil(shares["high"] * shares["rows"] - 1e-6).astype(int),
     }
-    blanks = pd.DataFrame({STATE: "blank", "#rows": group[blank].value_counts(), "#low": 0, "#high": 0})
+    blanks = pd.DataFrame({STATE: "blank", ROWS: group[blank].value_counts(), "#low": 0, "#high": 0})
     table = pd.concat([pd.DataFrame(counts).set_axis(shares["group"]), blanks]).sort_index(kind="stable")
     return pd.concat([first.loc[table.index].reset_index(drop=True), table.reset_index(drop=True)], axis=1)

@@ -11,17 +11,7 @@ from delm_rlm.tally.plan import Plan
 from delm_rlm.tally.recording import texts_of
 from delm_rlm.toolkits.semantic.evidence import scopes
 from delm_rlm.toolkits.semantic.judgements import USER, by_id
-from delm_rlm.toolkits.semantic.labellers.corrections import row_id
-
-_ADDED = ("label", "label_note", "row_id")
-
-
-def _prefix(columns: list[str]) -> str:
-    """Added columns never replace the user's own."""
-    taken, prefix = {name.casefold() for name in columns}, ""
-    while any(prefix + name in taken for name in _ADDED):
-        prefix += "new_"
-    return prefix
+from delm_rlm.toolkits.semantic.labellers.corrections import ADDED_COLUMNS, column_prefix, row_id
 
 
 def exported(input: Input, board: Board, answer: Entry, plan: Plan, rows: pd.DataFrame) -> pd.DataFrame:
@@ -42,5 +32,5 @@ def exported(input: Input, board: Board, answer: Entry, plan: Plan, rows: pd.Dat
         for row, text, label in zip(rows.index, texts_of(texts), labels.fillna(""), strict=True)
     ]
     added = labels, *(pd.Series(each, rows.index, text_type()) for each in (noted, ids))
-    prefix = _prefix(list(table.columns))
-    return table.assign(**{prefix + name: column for name, column in zip(_ADDED, added, strict=True)})
+    prefix = column_prefix(list(table.columns))
+    return table.assign(**{prefix + name: column for name, column in zip(ADDED_COLUMNS, added, strict=True)})

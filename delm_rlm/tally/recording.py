@@ -12,11 +12,12 @@ from delm_rlm.core.board.entries import PASSED, Entry
 from delm_rlm.core.gate.gate import Gate
 from delm_rlm.core.run import Run
 from delm_rlm.dtypes import to_pandas, to_text
-from delm_rlm.tally.counting import count
+from delm_rlm.tally.counting import ROWS, count
 from delm_rlm.tally.plan import Plan
 from delm_rlm.toolkits.semantic.definition import flatten
 from delm_rlm.toolkits.semantic.evidence import Judged
 from delm_rlm.toolkits.semantic.job import Progress
+from delm_rlm.toolkits.semantic.judgements import Judgements
 from delm_rlm.toolkits.semantic.labellers import Labeller
 from delm_rlm.toolkits.semantic.labellers.corrections import Corrections, FileRow
 from delm_rlm.toolkits.semantic.labelling import Labelled, Labelling
@@ -28,7 +29,8 @@ from delm_rlm.toolkits.semantic.texts import example_of
 def labelling_for(run: Run, plan: Plan, labeller: Labeller | None = None) -> Labelling | None:
     if not plan.definition:
         return None
-    return Labelling(run, operator_for(plan.definition), Progress(run.board.record), labeller)
+    judgements = Judgements(run.board, plan.definition.id)
+    return Labelling(run, operator_for(plan.definition), judgements, Progress(run.board.record), labeller)
 
 
 def texts_of(column: pd.Series) -> Iterator[str]:
@@ -44,7 +46,7 @@ async def correct(run: Run, plan: Plan, labelling: Labelling, rows: list[FileRow
     await labelling.overrule(corrections, corrections.rows(run.board.store, input_texts()))
 
 
-async def answer(gate: Gate, plan: Plan, labelling: Labelling | None) -> None:
+async def answer(gate: Gate, plan: Plan, labelling: Labelling | None, seconds: float) -> None:
     run, board, name = gate.run, gate.run.board, gate.run.stored.answer_name(0)
     if (stored := board.context.named(name)) and stored.status in PASSED:
         calls = board.context.basis(stored).of(Judged)
@@ -56,7 +58,7 @@ async def answer(gate: Gate, plan: Plan, labelling: Labelling | None) -> None:
         store_definition(board, labelling.operator.definition, example_of(texts), borrowed=[])
         return await labelling.judge(texts)
 
-    counted = await count(run.input, plan, judge, run.settings.tolerance)
+    counted = await count(run.input, plan, judge, run.settings.tolerance, seconds)
     gist, evidence = values.preview(counted.value, 240), counted.evidence
     entry = Entry(
         name, "ANSWER", gist, shape=values.shape(counted.value), missing=counted.missing[-1:], listed=False
@@ -66,8 +68,7 @@ async def answer(gate: Gate, plan: Plan, labelling: Labelling | None) -> None:
         rows = replace(entry, name="the rows counted", kind="VALUE", gist=shape, shape=shape)
         rows = gate.admit(rows, values.encode(counted.rows), evidence)
         entry, evidence = replace(entry, reads={rows.name: rows.id}), []
-    entry = gate.admit(entry, values.encode(counted.value), evidence)
-    board.record.event("admitted", task="count", proposal="answer", entry=entry.id, status=entry.status)
+    entry = gate.admit(replace(entry, task="count"), values.encode(counted.value), evidence, title="answer")
     return board.record.conclude(0, 0, entry.id)
 
 
@@ -77,7 +78,7 @@ def rows_of(board: Board, entry: Entry) -> pd.DataFrame:
     return frame
 
 
-async def problem(run: Run, plan: Plan, entry: Entry) -> str | None:
+async def problem(run: Run, plan: Plan, entry: Entry, seconds: float) -> str | None:
     """What differs when the count is made again, from the judgements that existed then."""
     context, labelling = run.board.context, labelling_for(run, plan)
     as_of = max((call.as_of for call in context.basis(entry).of(Judged)), default=0)
@@ -86,11 +87,24 @@ async def problem(run: Run, plan: Plan, entry: Entry) -> str | None:
         assert labelling
         return labelling.read(texts, as_of)
 
-    again = await count(run.input, plan, judge, run.settings.tolerance)
+    again = await count(run.input, plan, judge, run.settings.tolerance, seconds)
     pairs = [("the answer", values.decode(context.value(entry.id)), again.value)]
     pairs += [] if again.rows is None else [("its table of rows", rows_of(run.board, entry), again.rows)]
     for title, was, now in pairs:
-        if not was.equals(now) and sorted(map(str, values.plain(was))) != sorted(map(str, values.plain(now))):
+        if not was.equals(now) and _spelled(was) != _spelled(now):
             cause = "stored judgements have changed" if labelling else "its rows are selected otherwise"
             return f"{title} was {values.preview(was, 200)}, and is now {values.preview(now, 200)}: {cause}."
     return None
+
+
+def _spelled(table: pd.DataFrame) -> list[str]:
+    """Whatever its types, which vary with pandas.
+
+    Counts may come in any order, but rows keep their places.
+    """
+    lines = list(map(str, values.plain(table)))
+    return (
+        sorted(lines)
+        if ROWS in table
+        else [f"{at} {line}" for at, line in zip(table.index, lines, strict=True)]
+    )

@@ -2,14 +2,12 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from delm_rlm import inputs
 from delm_rlm.core.board import Board
 from delm_rlm.core.board.entries import PASSED
 from delm_rlm.core.board.runs import Question
@@ -17,9 +15,7 @@ from delm_rlm.core.gate.gate import Gate
 from delm_rlm.engine import Engine
 from delm_rlm.errors import InputError, NoAnswer
 from delm_rlm.inputs import Source, output
-from delm_rlm.inputs.columns import find_column, text_column
 from delm_rlm.inputs.dates import timestamps
-from delm_rlm.inputs.model import as_text
 from delm_rlm.results import Answer
 from delm_rlm.settings import LOCAL
 from delm_rlm.tally import recording
@@ -27,9 +23,8 @@ from delm_rlm.tally.counting import LABEL
 from delm_rlm.tally.exporting import exported
 from delm_rlm.tally.plan import Plan
 from delm_rlm.tally.result import Tally
-from delm_rlm.toolkits.semantic.definition import flatten
 from delm_rlm.toolkits.semantic.labellers import corrections as correcting
-from delm_rlm.toolkits.semantic.labellers.embedded import EmbeddedLabeller
+from delm_rlm.toolkits.semantic.labellers.embedded import EmbeddedLabeller, read_examples
 
 
 def _local_labeller(engine: Engine, plan: Plan, examples: Source | None) -> EmbeddedLabeller | None:
@@ -43,18 +38,8 @@ def _local_labeller(engine: Engine, plan: Plan, examples: Source | None) -> Embe
             "The local model only matches rows to the labels' descriptions or examples. "
             "It cannot extract, follow an instruction or take --tolerance: name a language model."
         )
-    pairs = [] if examples is None else _read_examples(examples, plan)
+    pairs = [] if examples is None else read_examples(examples, plan.text, plan.order)
     return EmbeddedLabeller(plan.definition.terms, embedder=settings.embedder, examples=pairs)
-
-
-def _read_examples(source: Source, plan: Plan) -> list[tuple[str, str]]:
-    read = inputs.read(source)
-    label = find_column(read.rows.column_names, "label")
-    rest = replace(read, rows=read.rows.drop_columns([label]))
-    text = plan.text if plan.text in rest.rows.column_names else text_column(rest)
-    names = {name.casefold(): name for name in plan.order}
-    pairs = zip(*(as_text(read.rows[name]).to_pylist() for name in (text, label)), strict=True)
-    return [(flatten(a), names.get(flatten(b).casefold(), b)) for a, b in pairs if a and b and flatten(a)]
 
 
 async def _run(
@@ -78,7 +63,7 @@ async def _run(
             await recording.correct(gate.run, plan, labelling, corrections)
         if out:
             correcting.protect_edits(out, engine.store)
-        await recording.answer(gate, plan, labelling)
+        await recording.answer(gate, plan, labelling, settings.cell_timeout)
 
     (answer,), board = await engine.run(
         engine.new_run([Question(plan.question)], models, plan.spec, bool(local)), work

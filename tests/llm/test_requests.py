@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 from endpoint import Response
 
@@ -189,3 +191,19 @@ async def test_a_model_that_rambles_gets_less_room(rig):
     await r.ask()
     await r.ask()
     assert r.requests[0].cap - r.requests[1].cap == 1024 - 128
+
+
+async def test_a_proxy_is_used_and_never_sees_the_key(rig, monkeypatch):
+    async def proxy(reader, writer):
+        seen.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(b"HTTP/1.1 403 Forbidden\r\n\r\n")
+        writer.close()
+
+    seen = []
+    async with await asyncio.start_server(proxy, "127.0.0.1", 0) as server:
+        address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        monkeypatch.setenv("https_proxy", f"http://{address}")
+        monkeypatch.setenv("no_proxy", "")
+        with pytest.raises(EndpointError):
+            await rig("", base_url=f"https://{address}/v1", api_key="secret", request_retries=0).ask()
+    assert seen[0].startswith(b"CONNECT") and b"secret" not in seen[0]

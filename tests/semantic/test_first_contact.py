@@ -192,10 +192,11 @@ def test_waiting_shows_in_a_pipe(model, cli, tickets_csv, fault, options, words)
     assert [line for line in done.stderr.splitlines() if "waiting: " in line and words in line]
 
 
-def test_a_weak_sub_model_does_not_review(model, workspace):
-    model.label = lambda r: topic(r.last) if len(rows_of(r)) == 1 else "No."
+def test_a_weak_sub_model_is_audited_and_does_not_review(model, workspace):
+    model.label = lambda r: right(r) if r.model == "root" or len(rows_of(r)) == 1 else "No."
     model.plan("billing", lambda _: cell(COUNT_BILLING))
-    assert workspace(tickets(60)).ask("How many are about billing?").value == 20
+    answer = workspace(tickets(60)).ask("How many are about billing?")
+    assert (answer.value, answer.audits[0]["sampled"]) == (20, 50)
     assert [request.model for request in model.of("review")] == ["root"]
 
 

@@ -1,6 +1,8 @@
 import gc
 import json
+import sqlite3
 import threading
+from contextlib import closing
 
 import pandas as pd
 import pytest
@@ -209,7 +211,13 @@ def test_a_first_date_that_only_later_ones_settle(workspace):
 
 @pytest.mark.parametrize(
     "where",
-    ["body.to_csv('{0}') == 1", "body.agg('to_csv', 0, '{0}')", "id.values.tofile('{0}')", "body.str._data"],
+    [
+        "body.to_csv('{0}') == 1",
+        "body.agg('to_csv', 0, '{0}')",
+        "id.values.tofile('{0}')",
+        "body.str._data",
+        "body.str.extract('(?P<dt>.*)').dt.to_csv('{0}')",
+    ],
 )
 def test_a_filter_reaches_nothing_but_its_columns(workspace, tmp_path, where):
     with pytest.raises(InputError, match="--where cannot use"):
@@ -222,3 +230,18 @@ def test_a_workspace_keeps_its_frame_as_it_was(workspace):
     opened = workspace(frame)
     frame.loc[0, "id"] = 100
     assert opened.tally(where="id < 50").rows == 9
+
+
+def test_verify_notices_two_rows_that_have_swapped_labels(model, workspace, tmp_path):
+    opened = workspace(tickets(2))
+    opened.tally("body", LABELS)
+    with closing(sqlite3.connect(tmp_path / "store" / "store.sqlite")) as db, db:
+        db.execute("UPDATE judgements SET value = iif(value = 'bug', 'billing', 'bug')")
+    assert "stored judgements have changed" in opened.verify()[0]
+
+
+def test_a_pattern_that_backtracks_without_end_is_stopped(workspace):
+    opened = workspace(["a,b,c", "a" * 80 + "!"], cell_timeout=0.2)
+    assert opened.tally(pattern=r"^(\w,)+(?P<last>\w)$", by="last").counts == {"c": 1}
+    with pytest.raises(InputError, match=r"--pattern took over 0\.2 s"):
+        opened.tally(pattern=r"^(?P<words>(a|aa)+)$")

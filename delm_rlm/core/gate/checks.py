@@ -41,7 +41,7 @@ class Checks:
         self._flow = Flow(notebook.steps, run.reserved_names(), sources)
         # Numbers can be copied from the shared context as from an earlier cell.
         earlier = [step.output for step in notebook.steps if step.cell != notebook.steps[-1].cell]
-        self._seen = "\n".join([*(self._trace.shown or {}).values(), *earlier])
+        self._seen = "\n".join([*self._trace.shown.values(), *earlier])
 
     async def apply(self, drafts: list[Draft]) -> None:
         for draft in drafts:

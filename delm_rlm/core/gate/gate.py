@@ -56,8 +56,14 @@ class Gate:
         reuse = max(limits, key=get_args(Reuse).index)
         return replace(entry, status=weakest(statuses), missing=missing, reuse=reuse)
 
-    def admit(self, entry: Entry, value: Message, evidence: Sequence[Evidence] = ()) -> Entry:
-        """One row holds the entry and all that backs it, so it is published whole or not at all."""
+    def admit(
+        self, entry: Entry, value: Message, evidence: Sequence[Evidence] = (), title: str = ""
+    ) -> Entry:
+        """One row holds the entry and all that backs it, so it is published whole or not at all.
+
+        A cell's proposals come here through `check`. What the product's own code has made comes directly.
+        With a `title`, the user hears of it.
+        """
         stored, data = self.run.stored, values.to_bytes(value)
         entry = replace(self.graded(entry, evidence), run=stored.id, time=time.time())
         number = self.run.board.store.insert(
@@ -70,16 +76,10 @@ class Gate:
             evidence=evidence_to_bytes(evidence),
             value=data,
         )
+        if title:
+            about = {"task": entry.task, "proposal": title, "entry": number, "status": entry.status}
+            self.run.board.record.event("admitted", entry.peer or None, **about)
         return replace(entry, id=number)
-
-    def admit_result(
-        self, task: Task, title: str, entry: Entry, value: Message, evidence: Sequence[Evidence] = ()
-    ) -> Ending:
-        """End a toolkit's task with what it has made."""
-        entry = self.admit(made_in(task, entry), value, evidence)
-        about = {"task": task.name, "proposal": title, "entry": entry.id, "status": entry.status}
-        self.run.board.record.event("admitted", task.peer, **about)
-        return Ending("done", entry=entry.id)
 
     def admit_again(self, entry: Entry) -> Entry:
         """A changed copy of an admitted entry, with the same value and evidence."""

@@ -49,7 +49,8 @@ class Submission:
     async def propose(self, steps: list[Step]) -> Verdicts:
         """All that one cell has proposed: values, answers, notes and tasks."""
         task, drafts = self._task, self._drafts(steps)
-        await self._gate.check(self._notebook, [draft for draft in drafts if not draft.rejection])
+        if pending := [draft for draft in drafts if not draft.rejection]:
+            await self._gate.check(self._notebook, pending)
         self._notebook.trace.warnings.next_turn()
         for draft in drafts:
             self._settle(draft)

@@ -56,7 +56,8 @@ class _Job:
         self._run.board.record.event("rejected", self._task.peer, **about, reason=rejection.reason)
 
     def _done(self, entry: Entry, value: Any) -> Ending:
-        return self._gate.admit_result(self._task, entry.kind.lower(), entry, values.encode(value))
+        entry = self._gate.admit(made_in(self._task, entry), values.encode(value), title=entry.kind.lower())
+        return Ending("done", entry=entry.id)
 
     def queue_shares(self) -> Ending:
         self._require_budget()

@@ -9,14 +9,13 @@ from delm_rlm.core.board import Board
 from delm_rlm.core.board.runs import UNLESS_FRESH
 from delm_rlm.core.run import Run
 from delm_rlm.errors import InputError
-from delm_rlm.toolkits.semantic.job import Job
 from delm_rlm.toolkits.semantic.judgements import AWAITING_LOOK, Judgements
 from delm_rlm.toolkits.semantic.operators import Operator
 from delm_rlm.toolkits.semantic.texts import Row, Texts
 from delm_rlm.values import shorten
 
 LOW_AGREEMENT = 0.75
-MIN_ROWS_TO_AUDIT = 200
+MIN_ROWS_TO_AUDIT, WEAK_ROWS_TO_AUDIT = 200, 20
 SECOND_LOOK_SHARE, FEWEST_SECOND_LOOKS, MOST_SECOND_LOOKS = 0.02, 10, 200
 
 
@@ -59,7 +58,7 @@ class SecondOpinions:
     ) -> None:
         self._run, self._operator, self._judgements, self._ask_root = run, operator, judgements, ask_root
         self._id = operator.definition.id
-        self._is_audited = False
+        self.is_audited = False
         self._looked_at: set[bytes] = set()
 
     @property
@@ -67,14 +66,13 @@ class SecondOpinions:
         settings = self._run.settings
         return self._operator.picks_a_term and settings.root != self._run.models.stand_in(settings.sub)
 
-    def takes_on(self, job: Job) -> bool:
-        """Whether this job is the one to be audited."""
-        is_due = self._are_possible and len(job.missing) >= MIN_ROWS_TO_AUDIT and not self._is_audited
-        is_due = is_due and not Audit.latest(self._run.board, self._id)
-        self._is_audited |= is_due
-        return is_due
+    def is_audit_due(self, new_rows: int) -> bool:
+        if not self._are_possible or self.is_audited:
+            return False
+        fewest = WEAK_ROWS_TO_AUDIT if self._run.models.model("sub").habits.is_weak else MIN_ROWS_TO_AUDIT
+        return new_rows >= fewest and not Audit.latest(self._run.board, self._id)
 
-    def conclude_audit(self, sample: Sequence[Row], may_consult: bool) -> None:
+    def conclude_audit(self, sample: Sequence[Row], tell_peer: bool) -> None:
         stored, by = self._run.stored, self._judgements.caught_up().by
         opinions = [
             (text, by(stored.settings.root, key), by(stored.settings.sub, key)) for key, text in sample
@@ -87,17 +85,15 @@ class SecondOpinions:
         self._run.board.store.insert(
             "audits", **where, models=stored.models, definition=self._id, **vars(audit)
         )
-        if may_consult and audit.agreement < LOW_AGREEMENT:
+        if tell_peer and audit.agreement < LOW_AGREEMENT:
             raise LowAgreement(prompts.render("low_agreement", audit=audit, disputed=disputed[:8]))
 
     def repeat_audit(self, texts: Texts) -> None:
         """A resumed run must hear again what it was told, or it would go on with labels that it gave up."""
         own = "SELECT 1 FROM audits WHERE run = ? AND definition = ? AND agreed < sampled * ?"
-        if not self._is_audited and self._run.board.store.scalar(
-            own, [self._run.id, self._id, LOW_AGREEMENT]
-        ):
-            self._is_audited = True
-            self.conclude_audit(texts.sample(), may_consult=True)
+        if not self.is_audited and self._run.board.store.scalar(own, [self._run.id, self._id, LOW_AGREEMENT]):
+            self.is_audited = True
+            self.conclude_audit(texts.sample(), tell_peer=True)
 
     async def look_again(self, texts: Texts) -> None:
         stored, looked_at = self._judgements.caught_up(), self._looked_at

@@ -10,7 +10,7 @@ from delm_rlm.core.rejection import Rejection, Warnings
 from delm_rlm.core.syntax import syntax_tree
 from delm_rlm.core.trace import Step, Trace
 from delm_rlm.ranges import positions
-from delm_rlm.toolkits.semantic import cuts
+from delm_rlm.toolkits.semantic import slice_checks
 from delm_rlm.toolkits.semantic.evidence import Judged
 from delm_rlm.toolkits.tables.parsing import Parsed
 from delm_rlm.toolkits.tables.toolkit import NO_ROWS
@@ -32,7 +32,7 @@ def check(trace: Trace, steps: Sequence[Step], basis: Basis, labels: Collection[
         np.concatenate([np.arange(0), *(e.unmatched_rows for e in own if isinstance(e, Parsed))])
     )
     whole = [] if any(entry.joins for entry in basis.entries) else calls  # the host cut those slices
-    cuts.check(trees, whole, left_out, basis.input_rows, trace.warnings)
+    slice_checks.check(trees, whole, left_out, basis.input_rows, trace.warnings)
 
 
 def check_spelling(tree: ast.AST, labels: Collection[str], warnings: Warnings) -> None:

@@ -23,6 +23,14 @@ def newest_judgement(store: Store) -> int:
     return int(store.scalar("SELECT max(id) FROM judgements") or 0)
 
 
+def delete_those_of_deleted_runs(store: Store, but: Iterable[int]) -> None:
+    store.run(
+        "DELETE FROM judgements WHERE run NOT IN (SELECT id FROM runs) "
+        "AND id NOT IN (SELECT value FROM json_each(?))",
+        [json.dumps(list(but))],
+    )
+
+
 def by_id(store: Store, ids: Iterable[int]) -> Iterator[sqlite3.Row]:
     listed = json.dumps([int(number) for number in ids])
     return store.stream("SELECT j.* FROM json_each(?) a JOIN judgements j ON j.id = a.value", [listed])

@@ -25,7 +25,7 @@ def _series(texts: Iterable[Any]) -> pd.Series:
     return texts if isinstance(texts, pd.Series) else pd.Series(list(texts), dtype=object)
 
 
-def _judge(
+def _call_host(
     kind: str, texts: Iterable[Any], terms: Terms, instruction: str, **flags: bool
 ) -> tuple[pd.Series, Any]:
     """The stored values on the texts' index, and what the host says of the definition."""
@@ -66,7 +66,7 @@ def _apply(
     """The terms may be passed under the operator's own word for them, as in `labels=`."""
     if (terms := named.pop(kind, terms)) is None or named:
         raise TypeError(f"the arguments are texts, {kind}, instruction and allow_refused")
-    stored, about = _judge(kind, texts, terms, instruction, allow_refused=allow_refused)
+    stored, about = _call_host(kind, texts, terms, instruction, allow_refused=allow_refused)
     result = operators.operator_for(Definition(**about["definition"])).result(stored)
     if isinstance(result, pd.Series):  # an array, unlike a Series, is assigned by position
         return result.array if _may_misalign(texts, len(result)) else result
@@ -77,6 +77,7 @@ def _apply(
     return result[list(terms)] if not isinstance(terms, str) and set(terms) == set(result.columns) else result
 
 
+# `label`, `extract` and so on.
 globals().update({operator.name: partial(_apply, kind) for kind, operator in operators.installed().items()})
 
 
@@ -88,11 +89,11 @@ def estimate(
     decide: Any = None,
 ) -> pd.DataFrame:
     series = _series(texts)
-    about = _judge("labels", series.iloc[:0], labels, instruction, sampled=True)[1]
+    about = _call_host("labels", series.iloc[:0], labels, instruction, sampled=True)[1]
     codes, groups = (None, None) if by is None else pd.factorize(pd.Series(by), use_na_sentinel=False)
 
     def sample(chosen: np.ndarray) -> list[str | None]:
-        values = _judge("labels", series.iloc[chosen], labels, instruction, sampled=True)[0]
+        values = _call_host("labels", series.iloc[chosen], labels, instruction, sampled=True)[0]
         return [value if isinstance(value, str) else None for value in values]
 
     shares = estimate_shares(

@@ -50,26 +50,31 @@ class Labelling:
     """With no `labeller`, the run's sub-model judges the rows, and its root model gives second opinions."""
 
     def __init__(
-        self, run: Run, operator: Operator, progress: Progress, labeller: Labeller | None = None
+        self,
+        run: Run,
+        operator: Operator,
+        judgements: Judgements,
+        progress: Progress,
+        labeller: Labeller | None = None,
     ) -> None:
         self._run, self.operator, self._progress = run, operator, progress
         self._id = operator.definition.id
-        self.judgements = Judgements(run.board, self._id)
+        self.judgements = judgements
         self._labeller = labeller or EndpointLabeller(operator, run.models, "sub", self._has_any)
         self._second_opinions = SecondOpinions(run, operator, self.judgements, self._ask_root)
         self._lock: ExitStack | None = None
         self._lock_holders = 0
         self._latest: Labelled | None = None
 
-    async def judge(self, column: pa.ChunkedArray, may_consult: bool = False) -> Labelled:
-        """With `may_consult`, a poor audit raises LowAgreement, once."""
+    async def judge(self, column: pa.ChunkedArray, tell_peer: bool = False) -> Labelled:
+        """With `tell_peer`, a poor audit raises LowAgreement, once."""
         texts = Texts(column)
-        async with self._alone():
+        async with self._locked():
             job = Job()
             job.add(texts, self.judgements.caught_up())
-            if may_consult:
+            if tell_peer:
                 self._second_opinions.repeat_audit(texts)
-            await self._carry_out(job, texts, may_consult)
+            await self._carry_out(job, texts, tell_peer)
             await self._second_opinions.look_again(texts)
         self._latest = self._read(texts, fingerprint(column))  # its replay comes next
         return self._latest
@@ -83,29 +88,34 @@ class Labelling:
 
     async def approve(self, job: Job) -> None:
         """Check the budget and audit the labels for a job that will come in parts."""
-        async with self._alone():
-            await self._carry_out(job, [], may_consult=True)
+        async with self._locked():
+            await self._carry_out(job, [], tell_peer=True)
 
     async def overrule(self, labeller: Labeller, rows: Sequence[Row]) -> None:
         """Have a labeller of a higher rank judge these rows, whether or not they have a judgement."""
         await self._ask(labeller, rows, len(rows), lambda _: False)
 
-    async def _carry_out(self, job: Job, texts: Iterable[Row], may_consult: bool) -> None:
-        size, is_audited = len(job.missing), self._second_opinions.takes_on(job)
+    async def _carry_out(self, job: Job, texts: Iterable[Row], tell_peer: bool) -> None:
+        size, is_audited = len(job.missing), self._second_opinions.is_audit_due(len(job.missing))
         if not size:
             return
         self._labeller.require_budget(job, other_calls=3 * is_audited)
         overlaps = texts and job.calls() <= min(OVERLAPPED_CALLS, self._run.models.width)
         with self._progress.expecting(self._id, job.missing):
             if is_audited:
+                self._second_opinions.is_audited = True
                 first = self._ask(self._labeller, texts if overlaps else job.sample, size)
                 if self._run.models.may_be_gone("sub"):  # the root may have to stand in, and be paid twice
                     await first
                     await self._ask_root(job.sample)
                 else:
                     await all_of(first, self._ask_root(job.sample))
-                self._second_opinions.conclude_audit(job.sample, may_consult)
+                self._second_opinions.conclude_audit(job.sample, tell_peer)
             await self._ask(self._labeller, texts, size)
+        if texts and self._second_opinions.is_audit_due(size):  # the model has turned out to be weak
+            self._second_opinions.is_audited = True
+            await self._ask_root(job.sample)
+            self._second_opinions.conclude_audit(job.sample, tell_peer=False)
 
     async def _ask(
         self,
@@ -161,7 +171,7 @@ class Labelling:
         return Labelled(by_row, values, refusal, self._id, hashed, as_of, embedded)
 
     @asynccontextmanager
-    async def _alone(self) -> AsyncIterator[None]:
+    async def _locked(self) -> AsyncIterator[None]:
         """Another process that wants the same rows waits, and then finds them stored."""
         board, stored = self._run.board, self._run.stored
         name = digest(self._id, stored.input, stored.settings.fresh and stored.workspace)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,7 @@ from delm_rlm.toolkits.semantic.borrowed import borrowed, found_in
 from delm_rlm.toolkits.semantic.definition import Definition
 from delm_rlm.toolkits.semantic.evidence import Judged
 from delm_rlm.toolkits.semantic.job import Job, Progress
+from delm_rlm.toolkits.semantic.judgements import Judgements
 from delm_rlm.toolkits.semantic.labelling import Labelled, Labelling
 from delm_rlm.toolkits.semantic.stored_definitions import (
     StoredDefinition,
@@ -36,6 +37,7 @@ from delm_rlm.toolkits.semantic.texts import TEXTS, Texts, example_of, fingerpri
 class SemanticToolkit(Toolkit):
     def __init__(self, run: Run, gate: Gate) -> None:
         self._run, self._progress = run, Progress(run.board.record)
+        self._judgements = cache(partial(Judgements, run.board))
         self._labellings: dict[str, Labelling] = {}
         self._sliced_jobs: dict[tuple[str | None, str], Job] = {}
 
@@ -95,7 +97,7 @@ class SemanticToolkit(Toolkit):
         definition = labelling.operator.definition.id
         if trace.mode == "live":
             self._run.board.queue.stop_holding_back()  # other questions can now share this definition
-            return await labelling.judge(texts, may_consult=trace.shown is not None)
+            return await labelling.judge(texts, tell_peer=trace.has_model)
         if trace.mode == "dry run":
             job = self._sliced_jobs.setdefault((trace.task.parent, definition), Job())
             if job.add(Texts(texts), labelling.judgements.caught_up()):
@@ -111,9 +113,8 @@ class SemanticToolkit(Toolkit):
 
     def _labelling(self, definition: Definition) -> Labelling:
         if definition.id not in self._labellings:
-            self._labellings[definition.id] = Labelling(
-                self._run, operators.operator_for(definition), self._progress
-            )
+            operator, judgements = operators.operator_for(definition), self._judgements(definition.id)
+            self._labellings[definition.id] = Labelling(self._run, operator, judgements, self._progress)
         return self._labellings[definition.id]
 
     def _definition(
@@ -138,7 +139,7 @@ class SemanticToolkit(Toolkit):
         definition = operators.define(kind, terms, instruction).definition
         if trace.mode == "replay" or definition.id in stored:
             return definition
-        if trace.shown is not None:
+        if trace.has_model:
             for other in (each.definition for each in self._unseen(trace)):
                 if other.terms.keys() == definition.terms.keys():
                     trace.shown[other.name] = ""
@@ -155,11 +156,10 @@ class SemanticToolkit(Toolkit):
     def _unseen(self, trace: Trace) -> list[StoredDefinition]:
         """Definitions that a peer has not been shown, less any that quotes a row since deleted."""
         stored = stored_definitions(self._run.board) if self._run.view.shows_work_of_others() else {}
-        unseen = [each for each in stored.values() if each.definition.name not in (trace.shown or {})]
+        unseen = [each for each in stored.values() if each.definition.name not in trace.shown]
         return [each for each in unseen if found_in(self._run.input.rows, each.borrowed) == each.borrowed]
 
     def news(self, trace: Trace) -> list[Line]:
-        assert trace.shown is not None
         lines = []
         for each in self._unseen(trace):
             trace.shown[each.definition.name] = ""
@@ -200,10 +200,11 @@ class SemanticToolkit(Toolkit):
         checks.check(trace, steps, basis, [term for definition in used for term in definition.terms])
         # A definition that the code spells out need not be shown twice.
         code = "".join(entry.code for entry in basis.entries)
-        return [definition_line(definition) for definition in used if definition.name in code]
+        names = sorted({f"{operators.installed()[definition.kind].name}()" for definition in used})
+        lines = [f"{' and '.join(names)}: a model judges every text that is passed"] * bool(names)
+        return lines + [definition_line(definition) for definition in used if definition.name in code]
 
     def is_stale(self, evidence: Evidence) -> bool:
         if not isinstance(evidence, Judged):
             return False
-        stored = stored_definitions(self._run.board).get(evidence.definition)
-        return not stored or self._labelling(stored.definition).judgements.has_superseded(evidence)
+        return self._judgements(evidence.definition).has_superseded(evidence)

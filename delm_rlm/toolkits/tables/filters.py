@@ -18,9 +18,9 @@ _ROW_WISE = {"str", "dt", "isna", "notna", "isnull", "notnull", "abs", "between"
 _METHODS = re.compile(
     "isin|eq|ne|lt|le|gt|ge|add|sub|mul|div|truediv|floordiv|mod|pow|round|clip|astype|fillna|replace|where|"
     "mask|duplicated|unique|nunique|count|size|max|min|mean|median|mode|sum|std|var|quantile|rank|shift|diff|"
-    "map|pct_change|cumsum|cummax|cummin|nlargest|nsmallest|head|tail|value_counts|index|iloc|any|all|dropna"
+    "map|pct_change|cumsum|cummax|cummin|nlargest|nsmallest|head|tail|value_counts|index|iloc|any|all|dropna|week"
 )
-_TESTS_OF_TEXT = ("contains", "startswith", "endswith", "match", "fullmatch")
+_TESTS_OF_TEXT = re.compile(r"is\w+|contains|startswith|endswith|match|fullmatch")
 _NO_NUMBER = ("", "-", "na", "n/a", "nan", "null", "none")
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
@@ -48,8 +48,9 @@ class Filter:
         self.names = {n.id: backticked.get(n.id, n.id) for n in self._nodes if isinstance(n, ast.Name)}
         """The column that each name in `text` stands for."""
         for node in (node for node in self._nodes if isinstance(node, ast.Attribute)):
-            is_accessed = getattr(node.value, "attr", "") in ("str", "dt") and not node.attr.startswith("_")
-            if not (is_accessed or node.attr in _ROW_WISE or _METHODS.fullmatch(node.attr)):
+            of_text_or_time = any(hasattr(getattr(pd.Series, each), node.attr) for each in ("str", "dt"))
+            is_known = of_text_or_time or node.attr in _ROW_WISE or _METHODS.fullmatch(node.attr)
+            if node.attr.startswith("_") or node.attr == "mro" or not is_known:
                 raise InputError(
                     f"--where cannot use .{node.attr}: it takes comparisons, .str, .dt and the like."
                 )
@@ -62,28 +63,25 @@ class Filter:
         uses, names = self.uses(), self.columns(table.columns)
         try:
             columns = {name: _as_used(table[column], uses[name], dayfirst) for name, column in names.items()}
-            keep = pd.DataFrame(columns, index=table.index).eval(
-                self._with_missing_as_false(), engine="python"
-            )
+            keep = pd.DataFrame(columns, index=table.index).eval(self._as_in_pandas_3(), engine="python")
             if not isinstance(keep, pd.Series) or pd.api.types.infer_dtype(keep) not in ("boolean", "empty"):
                 raise TypeError("it must be true or false for each row")
         except Exception as error:
             raise InputError(f"--where {self._query!r} cannot be used: {error}") from None
         return table[keep.astype("boolean").fillna(False).astype(bool)]
 
-    def _with_missing_as_false(self) -> str:
-        """As pandas 3 has it. In pandas 2, `str.contains` of a missing text could not be negated."""
-        lines = self.text.encode().split(b"\n")
-        tests = [
-            node.args[0]
-            for node in self._nodes
-            if isinstance(node, ast.Call)
-            and getattr(node.func, "attr", "") in _TESTS_OF_TEXT
-            and len(node.args) == 1
-            and all(keyword.arg != "na" for keyword in node.keywords)
-        ]
-        for line, at in sorted(((each.end_lineno or 1, each.end_col_offset) for each in tests), reverse=True):
-            lines[line - 1] = lines[line - 1][:at] + b", na=False" + lines[line - 1][at:]
+    def _as_in_pandas_3(self) -> str:
+        """In pandas 2, a test of a missing text is not False, and `astype` makes it the text "nan"."""
+        lines, additions = self.text.encode().split(b"\n"), []
+        for node in self._nodes if pd.__version__.startswith("2.") else ():
+            match node:
+                case ast.Call(ast.Attribute(ast.Attribute(_, "str"), test)) if _TESTS_OF_TEXT.fullmatch(test):
+                    additions.append((node.end_lineno or 1, node.end_col_offset, ".eq(True)"))
+                case ast.Call(ast.Attribute(column, "astype"), [ast.Constant("str")]):
+                    present = f".where(({ast.unparse(column)}).notna())"
+                    additions.append((node.end_lineno or 1, node.end_col_offset, present))
+        for line, at, addition in sorted(additions, reverse=True):
+            lines[line - 1] = lines[line - 1][:at] + addition.encode() + lines[line - 1][at:]
         return b"\n".join(lines).decode()
 
     @property

@@ -2,7 +2,9 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ import pyarrow.compute as pc
 from delm_rlm.core.board.entries import Basis, Evidence
 from delm_rlm.core.board.tasks import Ranges
 from delm_rlm.dtypes import to_pandas, to_text
+from delm_rlm.errors import InputError
 from delm_rlm.ranges import positions
 from delm_rlm.values import shorten
 
@@ -20,15 +23,44 @@ FLAGS = pa.schema({"matched": pa.bool_(), "undeclared": pa.bool_()})
 _CHUNK = 50_000
 
 
+Search = Callable[[str], Any]
+
+
+def limited_search(pattern: re.Pattern[str], seconds: float) -> Search:
+    """For use outside a kernel.
+
+    Only a repeated group can backtrack for ever, and a time limit halves the speed.
+    """
+    if not re.search(r"\)[*+{]", pattern.pattern):
+        return pattern.search
+    import regex
+
+    compiled = regex.compile(pattern.pattern)
+
+    def search(line: str) -> Any:
+        try:
+            return compiled.search(line, timeout=seconds, concurrent=True)
+        except TimeoutError:
+            raise InputError(
+                f"--pattern took over {seconds:g} s on the line {shorten(line, 80)!r}. "
+                "A group that is repeated, and holds a repeat itself, is the usual cause."
+            ) from None
+
+    return search
+
+
 def match_lines(
-    lines: pd.Series, regex: re.Pattern[str], skip: re.Pattern[str] | None = None
+    lines: pd.Series,
+    regex: re.Pattern[str],
+    skip: re.Pattern[str] | None = None,
+    search: Search | None = None,
 ) -> tuple[pd.DataFrame, pa.Table]:
     """The named groups of the lines that match, on their index, and every line's flags."""
     names = sorted(regex.groupindex, key=regex.groupindex.__getitem__)
     parts, matched, undeclared = [], [np.zeros(0, bool)], [np.zeros(0, bool)]
     for start in range(0, max(len(lines), 1), _CHUNK):
         chunk = to_text(lines.iloc[start : start + _CHUNK]).fillna("").tolist()
-        matches = list(map(regex.search, chunk))
+        matches = list(map(search or regex.search, chunk))
         found = list(filter(None, matches))
         parts.append(
             pa.table({name: pa.array([match[name] for match in found], pa.large_string()) for name in names})

@@ -9,7 +9,7 @@ import numpy as np
 from delm_rlm import values
 from delm_rlm.core.board.entries import Basis, Entry, Evidence
 from delm_rlm.core.board.tasks import Brief, Cell, Ending, Payload, Ranges, Task
-from delm_rlm.core.gate.gate import Gate
+from delm_rlm.core.gate.gate import Gate, made_in
 from delm_rlm.core.notebook import Notebook
 from delm_rlm.core.rejection import Rejection
 from delm_rlm.core.run import Run
@@ -129,4 +129,5 @@ class Slicing:
         gist, shape = "the results of its slices, in order", values.shape(values.decode(value))
         entry = Entry(task.name, "VALUE", gist, shape=shape, reads=reads, joins=True)
         rows = sum(stop - start for part in parts for start, stop in part.rows or [])
-        return self._gate.admit_result(task, "join", entry, value, [Sliced(task.name, rows, len(parts))])
+        entry = self._gate.admit(made_in(task, entry), value, [Sliced(task.name, rows, len(parts))], "join")
+        return Ending("done", entry=entry.id)

@@ -1,7 +1,7 @@
 """A labeller judges rows: a model at an endpoint, the embedded model, or the user.
 
-To add one, write a class like these, and give it to `Labelling`. Stored rows never reach it, and what it
-hands to `keep` is stored under its name.
+To add one, write a class like these, give it to `Labelling`, and make its name the run's sub-model. Stored
+rows never reach it, and what it hands to `keep` is stored under its name.
 """
 
 from collections.abc import Callable, Iterable, Sequence

@@ -12,13 +12,16 @@ _FEWEST_ON_TRIAL = 12
 _TRIAL_SHARE = 5
 """A trial risks no more than a fifth of a job."""
 _TRIAL_ROOM, _FIRST_ROOM, _MARGIN, _SPARE_TOKENS = 4, 1.5, 1.25, 16
+_SPREAD_TOKENS = 1.5
+"""How far one batch of labels may run over another, for each row: a mark of doubt, or a longer name."""
 _RECENT, _TOO_MANY_FAILURES = 8, 6
 
 
 class BatchSize:
     """For one model and one definition. `row_tokens` is what the reply's format needs for a row."""
 
-    def __init__(self, habits: Habits, row_tokens: int, most: int = BATCH_ROWS) -> None:
+    def __init__(self, habits: Habits, row_tokens: int, most: int, are_rows_alike: bool) -> None:
+        self._spread = _SPREAD_TOKENS / row_tokens if are_rows_alike else 1
         self.habits, self._row_tokens, self._most = habits, row_tokens, most
         self._wordiness: float | None = None
         self._recent: deque[bool] = deque(maxlen=_RECENT)
@@ -39,7 +42,9 @@ class BatchSize:
         if self._may_grow and not self._is_growing and habits.miscounts < 2 and job > 2 * self.rows:
             return self.next_rows()
         size = min(self.rows, job if job <= self._most else max(_FEWEST_ON_TRIAL, job // _TRIAL_SHARE))
-        return 0 if habits.is_known and (self.has_worked or habits.proven_rows >= size) else size
+        if habits.is_known and (self.has_worked or habits.proven_rows >= size):
+            return 0
+        return job % self.rows if size < job % self.rows <= _MARGIN * size else size  # which saves a call
 
     @property
     def _may_grow(self) -> bool:
@@ -65,8 +70,9 @@ class BatchSize:
 
     def heard(self, rows: int, tokens: int) -> None:
         """A reply took `tokens` for so many rows, which are at least ones that it got to."""
-        needed = _MARGIN * (tokens - _SPARE_TOKENS / 2) / (rows * self._row_tokens)
-        self.habits.wordiness = self._wordiness = round(max(1, needed, self._wordiness or 1), 2)
+        taken = (tokens - _SPARE_TOKENS / 2) / (rows * self._row_tokens)
+        needed = max(_MARGIN * taken, min(1, taken + self._spread), self._wordiness or 0.5)
+        self.habits.wordiness = self._wordiness = round(needed, 2)
 
     def passed(self, rows: int) -> None:
         habits = self.habits

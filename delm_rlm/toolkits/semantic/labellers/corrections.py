@@ -16,6 +16,7 @@ from delm_rlm.toolkits.semantic.judgements import USER, Judgements, by_id
 from delm_rlm.toolkits.semantic.labellers import Labeller, Order
 from delm_rlm.toolkits.semantic.texts import Row, text_key
 
+ADDED_COLUMNS = ("label", "label_note", "row_id")
 # The row's number, its definition, its text's key, and a mark of the exported label, so that a change shows.
 _ROW_ID = re.compile(r"r\d+-([0-9a-f]{6})-([0-9a-f]{24})-([0-9a-f]{6})")
 
@@ -40,6 +41,14 @@ def _spelling(label: str) -> str:
 @cache
 def _mark(label: str) -> str:
     return values.digest(_spelling(label))[:6]
+
+
+def column_prefix(columns: list[str]) -> str:
+    """Added columns never replace the user's own."""
+    taken, prefix = {name.casefold() for name in columns}, ""
+    while any(prefix + name in taken for name in ADDED_COLUMNS):
+        prefix += "new_"
+    return prefix
 
 
 def row_id(row: int, definition: Definition, text: str, label: str) -> str | None:

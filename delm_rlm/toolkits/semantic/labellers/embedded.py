@@ -8,7 +8,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib.util import find_spec
 from itertools import islice, product
@@ -17,7 +17,11 @@ from typing import Any
 
 import numpy as np
 
+from delm_rlm import inputs
 from delm_rlm.errors import InputError, MissingExtra
+from delm_rlm.inputs.columns import find_column, text_column
+from delm_rlm.inputs.model import as_text
+from delm_rlm.toolkits.semantic.definition import flatten
 from delm_rlm.toolkits.semantic.intervals import true_count_ranges
 from delm_rlm.toolkits.semantic.labellers import Labeller, Order
 
@@ -138,6 +142,16 @@ class EmbeddedLabeller(Labeller):
         return _choose(scores, CLOSE_LOG_ODDS)
 
 
+def read_examples(source: inputs.Source, column: str | None, labels: Sequence[str]) -> list[tuple[str, str]]:
+    read = inputs.read(source)
+    label = find_column(read.rows.column_names, "label")
+    rest = replace(read, rows=read.rows.drop_columns([label]))
+    text = column if column in rest.rows.column_names else text_column(rest)
+    names = {name.casefold(): name for name in labels}
+    pairs = zip(*(as_text(read.rows[name]).to_pylist() for name in (text, label)), strict=True)
+    return [(flatten(a), names.get(flatten(b).casefold(), b)) for a, b in pairs if a and b and flatten(a)]
+
+
 def _usable_examples(examples: Sequence[tuple[str, str]], labels: dict[str, str]) -> list[tuple[str, str]]:
     """Distinct examples in a fixed order. A repeat would flatter the cross-validation."""
     for _, label in examples:
@@ -199,7 +213,7 @@ class _Embedder:
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         # One text a call: an int8 model scales by the whole batch, so neighbours would change a result.
         encode, session = self._model
-        inputs = [entry.name for entry in session.get_inputs()]
+        wanted = [entry.name for entry in session.get_inputs()]
 
         def embed_one(text: str) -> np.ndarray:
             first, *body, last = encode(text).ids
@@ -211,7 +225,7 @@ class _Embedder:
                     "attention_mask": np.ones_like(ids),
                     "token_type_ids": np.zeros_like(ids),
                 }
-                total = total + session.run(None, {name: feed[name] for name in inputs})[0][0].sum(axis=0)
+                total = total + session.run(None, {name: feed[name] for name in wanted})[0][0].sum(axis=0)
             return total / np.linalg.norm(total)
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:

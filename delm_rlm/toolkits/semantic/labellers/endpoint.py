@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 from typing import Any
 
@@ -63,7 +63,7 @@ class EndpointLabeller(Labeller):
         habits = self.models.model(self.role).habits
         if not self._size or self._size.habits is not habits:  # another model has taken the role
             most = ROOT_BATCH_ROWS if self.role == "root" else BATCH_ROWS
-            self._size = BatchSize(habits, self.operator.row_tokens, most)
+            self._size = BatchSize(habits, self.operator.row_tokens, most, self.operator.picks_a_term)
         return self._size
 
     @property
@@ -85,7 +85,7 @@ class EndpointLabeller(Labeller):
             tokens_in=job.tokens + 2 * rows + calls * count_tokens(self._prompts[0]),
             tokens_out=rows * self.operator.row_tokens // 2,  # most replies are well within their room
             what=f"Judging {rows:,} new rows",
-            routine=True,
+            is_batch=True,
         )
 
     async def judge(self, order: Order) -> None:
@@ -131,7 +131,7 @@ class EndpointLabeller(Labeller):
 
     async def _work(self, batch: list[Row], rows: _Pass) -> None:
         try:
-            await self._ask(batch, rows)
+            await self._send(batch, rows)
         finally:
             self._release(batch)
 
@@ -157,7 +157,7 @@ class EndpointLabeller(Labeller):
                 batch.append(row)
         return batch
 
-    async def _ask(self, batch: list[Row], rows: _Pass, tries: int = 0, cut_offs: int = 0) -> None:
+    async def _send(self, batch: list[Row], rows: _Pass, tries: int = 0, cut_offs: int = 0) -> None:
         """What is left of a batch that has become too large for this model is left for later."""
         # Once a model has judged some rows, a retry that fails tells of those rows, not of the model.
         tells_of_model = not tries or not self.has_judged_any()
@@ -167,17 +167,17 @@ class EndpointLabeller(Labeller):
                 f"{self.name} gave no usable answer to {self._useless} requests in a row: "
                 f"it refuses them, or cannot follow the reply format. {self._last_useless} Try another model."
             )
-        room = self.size.room(len(batch), cut_offs)
+        room = partial(self.size.room, len(batch), cut_offs)  # replies may settle it while this one waits
         messages = self._messages(batch, tries, is_plain=len(batch) == self.size.rows == 1)
         try:
-            reply = await self.models.complete(self.role, messages, expected_output=room, routine=True)
+            reply = await self.models.complete(self.role, messages, expected_output=room, is_batch=True)
         except (Overflow, Refused) as error:
             if len(batch) > 1:
-                return await self._ask_halves(batch, rows, tries, cut_offs)
+                return await self._send_halves(batch, rows, tries, cut_offs)
             return await self._after_refusal(batch[0], rows, error, tries)
-        answers = self._read(reply, batch)
+        answers = self._answers_in(reply, batch)
         if 2 * len(answers) <= len(batch):
-            self._note_failure(reply, batch, room, is_first_try=not tries)
+            self._note_failure(reply, batch, room(), is_first_try=not tries)
             # Unless this size has worked, a model that gets most rows wrong has lost its place.
             answers = answers if self.size.habits.proven_rows >= len(batch) else {}
         elif (alone := await self._disagreeing_alone(batch, answers)) is not None:
@@ -200,7 +200,7 @@ class EndpointLabeller(Labeller):
             reason = f"no valid answer in {MAX_TRIES} tries; the model {reply.said}"
             return self._refused.update({key: reason for key, _ in rest})
         # A batch that fails twice may be more than this model can keep count of.
-        again = self._ask_halves if tries and len(rest) > 1 else self._ask
+        again = self._send_halves if tries and len(rest) > 1 else self._send
         return await again(rest, rows, tries + 1, cut_offs + reply.cut_off)
 
     def _messages(self, batch: list[Row], tries: int, is_plain: bool) -> Messages:
@@ -214,7 +214,7 @@ class EndpointLabeller(Labeller):
     def _reader(self, batch: list[Row]) -> Callable[[int, Any], Reading | None]:
         return lambda position, said: self.operator.read(said, batch[position][1])
 
-    def _read(self, reply: Reply, batch: list[Row]) -> dict[int, Reading]:
+    def _answers_in(self, reply: Reply, batch: list[Row]) -> dict[int, Reading]:
         """Nothing of a cut-off reply is believed: without its last number, a dropped row does not show."""
         return (
             {}
@@ -243,8 +243,8 @@ class EndpointLabeller(Labeller):
         for at in checked:
             messages, room = self._messages([batch[at]], 0, is_plain=True), self.size.room(1, 1)
             with suppress(Overflow, Refused):
-                reply = await self.models.complete(self.role, messages, expected_output=room, routine=True)
-                if reading := self._read(reply, [batch[at]]).get(0):
+                reply = await self.models.complete(self.role, messages, expected_output=room, is_batch=True)
+                if reading := self._answers_in(reply, [batch[at]]).get(0):
                     alone[at] = reading
             if 4 * sum(label != answers[each][0] for each, (label, _) in alone.items()) > len(checked):
                 return alone
@@ -259,14 +259,14 @@ class EndpointLabeller(Labeller):
         is_long = count_tokens(text) > self.models.window(self.role) // 4
         if not (too_long and is_long) and key not in self._refused_once:
             self._refused_once.add(key)
-            return await self._ask([row], rows, tries)
+            return await self._send([row], rows, tries)
         self._refused[key] = "longer than the model's window" if too_long else "refused by the provider"
         return None
 
-    async def _ask_halves(self, batch: list[Row], rows: _Pass, tries: int, cut_offs: int) -> None:
+    async def _send_halves(self, batch: list[Row], rows: _Pass, tries: int, cut_offs: int) -> None:
         halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
         if self.has_judged_any():
-            await all_of(*(self._ask(half, rows, tries, cut_offs) for half in halves))
+            await all_of(*(self._send(half, rows, tries, cut_offs) for half in halves))
         else:  # in turn, which finds out sooner whether the model takes any row at all
             for half in halves:
-                await self._ask(half, rows, tries, cut_offs)
+                await self._send(half, rows, tries, cut_offs)

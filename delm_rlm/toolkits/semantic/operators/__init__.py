@@ -61,6 +61,7 @@ def installed() -> dict[str, type[Operator]]:
     """By kind. Those that pick a term come first, as the ones most used."""
     modules = [import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__)]
     operators = sorted((module.OPERATOR for module in modules), key=lambda each: not each.picks_a_term)
+    assert len({each.kind for each in operators}) == len(operators), "each operator needs a kind of its own"
     return {operator.kind: operator for operator in operators}
 
 
