@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -75,7 +76,8 @@ class Exchange:
             if isinstance(outcome, Failure):
                 pause = 0 if self._mend(outcome) else self._pause(outcome)
             elif self._accept(outcome):
-                return outcome.reply
+                reply = outcome.reply
+                return replace(reply, used_its_room=reply.cut_off and reply.tokens >= 0.8 * self._expected)
 
     def abandon(self, error: EndpointError) -> None:
         """Send nothing more. A request in flight is paid for, so it is left to finish."""

@@ -13,6 +13,9 @@ class Reply:
     text: str  # without reasoning; may be empty
     cut_off: bool = False
     tokens: int = field(default=0, compare=False)  # of the text
+    used_its_room: bool = field(
+        default=False, compare=False
+    )  # cut off by our cap, and not by the server's own
 
     @property
     def said(self) -> str:

@@ -88,6 +88,7 @@ def test_a_wordy_model_gets_the_room_that_it_needs_after_one_reply(model, label)
     model.label = reply
     assert len(label(500)) == 11
     assert len(label(500)) == 10
+    assert {len(rows_of(request)) for request in label(500, model="gpt-6-luna")} == {50}
 
 
 @pytest.mark.parametrize(

@@ -177,7 +177,7 @@ class EndpointLabeller(Labeller):
             return await self._after_refusal(batch[0], rows, error, tries)
         answers = self._answers_in(reply, batch)
         if 2 * len(answers) <= len(batch):
-            self._note_failure(reply, batch, room(), is_first_try=not tries)
+            self._note_failure(reply, batch, is_first_try=not tries)
             # Unless this size has worked, a model that gets most rows wrong has lost its place.
             answers = answers if self.size.habits.proven_rows >= len(batch) else {}
         elif (alone := await self._disagreeing_alone(batch, answers)) is not None:
@@ -222,12 +222,12 @@ class EndpointLabeller(Labeller):
             else read_reply(reply.text, len(batch), self._reader(batch), self.operator.keys)
         )
 
-    def _note_failure(self, reply: Reply, batch: list[Row], room: int, is_first_try: bool) -> None:
-        reached, size = (
-            rows_reached(reply.text, len(batch), self._reader(batch), self.operator.keys),
+    def _note_failure(self, reply: Reply, batch: list[Row], is_first_try: bool) -> None:
+        size, reached = (
             self.size,
+            rows_reached(reply.text, len(batch), self._reader(batch), self.operator.keys),
         )
-        if reply.cut_off and 0 < reached < len(batch) and reply.tokens >= 0.8 * room and is_first_try:
+        if reply.used_its_room and 0 < reached < len(batch) and is_first_try:
             size.heard(reached, reply.tokens)  # it was on its way, and only needs more room
         elif is_first_try or len(batch) >= size.rows:
             size.failed(len(batch), was_legible=2 * reached > len(batch) or (reply.cut_off and reached > 0))
@@ -236,7 +236,7 @@ class EndpointLabeller(Labeller):
         self, batch: list[Row], answers: dict[int, Reading]
     ) -> dict[int, Reading] | None:
         """What a small model says of some of these rows one by one, if over a quarter then differ."""
-        if not (self.operator.picks_a_term and self.size.needs_check(len(batch))):
+        if not self.size.needs_check(len(batch)):
             return None
         checked = sorted(answers)[:: max(1, len(answers) // CHECKED_ROWS)][-CHECKED_ROWS:]
         alone: dict[int, Reading] = {}
@@ -246,7 +246,7 @@ class EndpointLabeller(Labeller):
                 reply = await self.models.complete(self.role, messages, expected_output=room, is_batch=True)
                 if reading := self._answers_in(reply, [batch[at]]).get(0):
                     alone[at] = reading
-            if 4 * sum(label != answers[each][0] for each, (label, _) in alone.items()) > len(checked):
+            if 4 * sum(value != answers[each][0] for each, (value, _) in alone.items()) > len(checked):
                 return alone
         return None
 
