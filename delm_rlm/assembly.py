@@ -18,10 +18,7 @@ from delm_rlm.core.run import Check, Run, Tool
 from delm_rlm.core.toolkit import Toolkit
 from delm_rlm.llm import Budget, Client
 from delm_rlm.toolkits.documents import no_code
-from delm_rlm.toolkits.documents.toolkit import DocumentsToolkit
-from delm_rlm.toolkits.semantic.toolkit import SemanticToolkit
-from delm_rlm.toolkits.tables.toolkit import TablesToolkit
-from delm_rlm.toolkits.user_tools.toolkit import UserTools
+from delm_rlm.toolkits.installed import DocumentsToolkit, SemanticToolkit, TablesToolkit, UserTools
 
 
 def toolkits_for(run: StoredRun) -> list[type[Toolkit]]:

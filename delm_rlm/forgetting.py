@@ -9,6 +9,7 @@ from delm_rlm.core.board.runs import StoredRun
 from delm_rlm.core.board.store import Store
 from delm_rlm.errors import StoreError
 from delm_rlm.inputs.paths import split_sheet
+from delm_rlm.toolkits import installed  # noqa: F401
 from delm_rlm.toolkits.semantic.evidence import Judged
 from delm_rlm.toolkits.semantic.judgements import delete_those_of_deleted_runs
 

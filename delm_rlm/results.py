@@ -11,6 +11,7 @@ from delm_rlm.core.board import Board
 from delm_rlm.core.board.entries import PASSED, Entry, Quote, Status
 from delm_rlm.core.board.record import COUNTERS, GUESS
 from delm_rlm.errors import NoAnswer
+from delm_rlm.toolkits import installed  # noqa: F401
 from delm_rlm.toolkits.semantic.audit import Audit
 from delm_rlm.toolkits.semantic.evidence import scopes
 

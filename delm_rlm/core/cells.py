@@ -2,6 +2,7 @@
 
 import ast
 import json
+import keyword
 import re
 import textwrap
 from collections.abc import Iterator
@@ -9,35 +10,50 @@ from dataclasses import dataclass
 from typing import Any
 
 from delm_rlm.core.syntax import UNREADABLE, syntax_tree
+from delm_rlm.llm.second_thoughts import takes_back
 from delm_rlm.values import shorten
 
 CUT_OFF = "\n[This reply was cut off.]"
 """Added to such a reply, so that what is left of its code cannot pass for the whole."""
 
 _PYTHON = ("python", "python3", "py", "ipython", "repl", "tool_code")
-_OPENING = re.compile(r"(`{3,}|~{3,})[ \t]*([\w+-]*)[ \t]*\r?\n")
+_OPENING = re.compile(r"(`{3,}|~{3,})[ \t]*(?:([\w+-]*)[ \t]*\r?\n|(python) )")
 _WRAPPERS = (
     re.compile(r"<(parameter|arg_value|code|python|execute\w*|repl|tool_code)\b[^<>]*>(.*?)</\1>", re.DOTALL),
     re.compile(r"<(tool_call|function)\b[^<>]*>(.*?)</\1>", re.DOTALL),
     re.compile(r"<\|(python_tag|message)\|>(.*?)(?:<\|\w+\|>|\Z)", re.DOTALL),
 )
 _CODE_KEY = re.compile(r'\\?"(?:code|cell|source|input|command)\\?"\s*:')
+_ASIDE = re.compile(r"for (comparison|example|reference)|alternativ|if you|output|result", re.IGNORECASE)
+_SENTENCE = re.compile(r"\s*(?:</think>|[A-Za-z][\w'’]*[,:.!]?(?: [\w'’,;`-]+[:.!]?)*)\s*")
 _MOST_TRIES = 50
 
 
 @dataclass(frozen=True)
 class Block:
     code: str
+    start: int
     end: int
-    """Where it ends in the reply."""
+    """Where it stands in the reply."""
 
 
 def find_cell(reply: str) -> Block | None:
-    """The first block, since what follows it is invented. But an answer that more code follows is a draft."""
-    blocks = list(_fenced(reply)) or list(_tool_calls(reply)) or list(_wrapped(reply)) or list(_bare(reply))
-    cell = next((block for block in blocks[:-1] if not re.search(r"\banswer\(", block.code)), None)
-    cell = cell or (blocks[-1] if blocks else None)
-    return cell if cell and cell.code else None
+    """The first block, since what follows it is invented. But an answer may turn out to be a draft."""
+    blocks = _blocks(reply)
+    if not blocks or not re.search(r"\banswer\(", (first := blocks[0]).code):
+        return blocks[0] if blocks and blocks[0].code else None
+    rest = reply[first.end :]
+    following = next(iter(_blocks(rest)), None)
+    between = rest[: following.start] if following else rest
+    is_replaced = following and not _ASIDE.search(between) and re.search(r"^$|\banswer\(", following.code)
+    if not (is_replaced or takes_back(between) or rest.endswith(CUT_OFF)):
+        return first
+    later = find_cell(rest)
+    return later and Block(later.code, first.end + later.start, first.end + later.end)
+
+
+def _blocks(reply: str) -> list[Block]:
+    return next(filter(None, (list(find(reply)) for find in (_fenced, _tool_calls, _wrapped, _bare))), [])
 
 
 def spoken(reply: str) -> str:
@@ -62,14 +78,14 @@ def _is_code(text: str) -> bool:
 def _fenced(reply: str) -> Iterator[Block]:
     at = 0
     while opening := _OPENING.search(reply, at):
-        fence, tag = opening[1], opening[2].lower()
+        fence, tag = opening[1], (opening[2] or opening[3] or "").lower()
         closings = re.compile(rf"^[ \t]*{fence}|{fence}[ \t]*$", re.MULTILINE).finditer(reply, opening.end())
         cells = [
-            Block(textwrap.dedent(reply[opening.end() : closing.start()]), closing.end())
+            Block(textwrap.dedent(reply[opening.end() : closing.start()]), opening.start(), closing.end())
             for _, closing in zip(range(_MOST_TRIES), closings, strict=False)
         ]
         # A fence inside a string leaves that string open, so the code before it does not parse.
-        unclosed = Block("", len(reply))
+        unclosed = Block("", opening.start(), len(reply))
         broken = cells[0] if cells and not reply.endswith(CUT_OFF) else unclosed
         cell = next((cell for cell in cells if _parsed(cell.code)), broken)
         if tag in _PYTHON or (not tag and (cell is unclosed or _is_code(cell.code))):
@@ -93,24 +109,31 @@ def _tool_calls(reply: str) -> Iterator[Block]:
         try:
             if start.start() >= end:
                 call, end = decoder.raw_decode(reply, start.start())
-                yield from (Block(code, end) for code in codes(call))
+                yield from (Block(code, start.start(), end) for code in codes(call))
         except (ValueError, RecursionError):
             continue
 
 
 def _wrapped(reply: str) -> Iterator[Block]:
     for wrapper in _WRAPPERS if not _is_code(reply) else ():
-        cells = [Block(textwrap.dedent(match[2]), match.end()) for match in wrapper.finditer(reply)]
+        cells = [Block(textwrap.dedent(match[2]), *match.span()) for match in wrapper.finditer(reply)]
         if cells := [cell for cell in cells if _is_code(cell.code)]:
             return iter(cells)
     return iter(())
 
 
 def _bare(reply: str) -> Iterator[Block]:
-    """The whole reply, or all that follows one line that leads in to it."""
-    lead, _, rest = reply.strip("\n").partition("\n")
-    is_lead_in = re.fullmatch(r"[A-Z][^=(\[]* [^=(\[]*[:.]\s*", lead)
-    for code in map(textwrap.dedent, [reply, rest if is_lead_in else "", reply.strip().strip("`")]):
-        if _is_code(code):
-            yield Block(code, len(reply))
-            return
+    """The whole reply, less the sentences before and after its code."""
+    lines = reply.splitlines(keepends=True)
+    is_prose = [
+        not line.strip() or bool(_SENTENCE.fullmatch(line) and not _opens_code(line)) for line in lines
+    ]
+    if False in is_prose and not reply.endswith(CUT_OFF):
+        first, stop = is_prose.index(False), len(lines) - is_prose[::-1].index(False)
+        start, end = (len("".join(lines[:count])) for count in (first, stop))
+        if _is_code(code := textwrap.dedent(reply[start:end]).strip().strip("`")):
+            yield Block(code, start, end)
+
+
+def _opens_code(line: str) -> bool:
+    return keyword.iskeyword(line.split()[0].rstrip(":"))

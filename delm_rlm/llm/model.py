@@ -91,7 +91,7 @@ class Model:
         if not is_batch:
             return self._room
         if self.habits.thinking_tokens:  # the first replies are the quickest, so they are trusted least
-            return min(MOST_ROOM, int(self.habits.thinking_tokens * (1.5 + 8 / (1 + self._batch_replies))))
+            return min(MOST_ROOM, int(self.habits.thinking_tokens * (1.5 + 3 / (1 + self._batch_replies))))
         if not self._thinks(is_batch):
             return 0
         if self._batch_replies:

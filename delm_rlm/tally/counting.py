@@ -126,7 +126,7 @@ async def _estimated(
     sampler = Sampler(len(written), labels, tolerance=tolerance, groups=group[~blank].to_numpy())
     for chosen in sampler.wanted():
         sampler.add((await judge(written.iloc[chosen])).values.to_pylist())
-    shares = sampler.shares()
+    shares = sampler.shares().astype(dict.fromkeys(["rows", "share", "low", "high"], float) | {"group": int})
     # Rounding the running total keeps each group's counts adding up to its rows.
     running = (shares["share"] * shares["rows"]).groupby(shares["group"]).cumsum().round()
     counts = {

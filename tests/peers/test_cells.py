@@ -26,8 +26,14 @@ FENCE_IN_STRING = 'text = """\n```python\nx\n```\n"""\nanswer(len(rows) + len(te
         f'<invoke name="python"><parameter name="code">{CODE}</parameter></invoke>',
         f"<|python_tag|>{CODE}<|eom_id|>",
         f"{cell('answer(len(rows))')}\nWait, that counts the header. Corrected:\n{cell(CODE)}",
+        f"{cell('answer(len(rows))')}\n{cell(CODE)}",
+        f"{cell('answer(len(rows))')}\nOops, that counts the header. Corrected:\n{CODE}",
+        f"{cell('answer(len(rows))')}\nCorrected:\n<tool_call>{json.dumps(CALL)}</tool_call>",
+        f"{cell(CODE)}\nFor comparison, all rows would be:\n{cell('answer(len(rows))')}",
+        f"{cell(CODE)}\nTo check:\n{cell('print(len(df))')}\nOutput:\n```\nAnswer(value=3)\n```",
+        f"Here is the code:\n{CODE}\nThis counts the rows.",
     ],
-    ids=range(12),
+    ids=range(18),
 )
 def test_code_is_found_however_it_is_wrapped(reply):
     assert find_cell(reply).code.strip() == CODE
@@ -50,6 +56,8 @@ def test_what_follows_a_look_at_the_data_is_invented():
         "42",
         "The answer is billing (40 rows).",
         '{"answer": 40}',
+        cell("answer(len(rows))") + "\nWait, that is the wrong region.",
+        cell("answer(len(rows))") + "\nThat takes all regions, so the right co" + CUT_OFF,
         "answer(len(rows))" + CUT_OFF,
         "```python\nanswer(len(rows))\n" + CUT_OFF,
         cell("answer(len(rows))") + "\nNo, rather:\n```python\nanswer(len(ro" + CUT_OFF,
@@ -74,3 +82,14 @@ def test_a_call_that_the_server_has_parsed_runs(model, workspace):
 def test_a_root_model_that_writes_no_code_is_quoted(model, workspace):
     model.plan("many", lambda _: "I would guess a hundred.")
     assert "I would guess a hundred." in workspace(max_turns=2).ask("How many are there?").reason
+
+
+@pytest.mark.parametrize(
+    "code", ["import math\nanswer(len(rows))", "try:\n    answer(len(rows))\nexcept KeyError:\n    pass"]
+)
+def test_bare_code_that_starts_or_ends_like_a_sentence_is_whole(code):
+    assert find_cell(code).code == code
+
+
+def test_a_fence_on_one_line():
+    assert find_cell("```python answer(len(rows))```").code == "answer(len(rows))"

@@ -68,3 +68,12 @@ def test_a_store_is_not_migrated_under_a_run_of_the_older_release(tmp_path):
     with try_lock(folder / "locks" / key), pytest.raises(StoreError, match="older delm-rlm is at work"):
         Store(folder)
     assert contents(folder)[0] == (1,)
+
+
+def test_a_new_process_knows_every_toolkits_kinds(cli, tmp_path):
+    """Kinds become known as their modules load, which this process has done long ago."""
+    Store(folder := released(tmp_path / "store")).close()
+    for kind in ("slices", "summaries"):
+        (run,), *_ = query(folder, f'SELECT run FROM tasks WHERE instr(spec, \'"kind": "{kind}"\')')
+        assert "Tasks" in cli("show", run).stdout
+    assert cli("forget", "--run", run).stdout.startswith("Forgot")

@@ -35,10 +35,7 @@ def lines(answers, first=1, form="{} {}"):
 
 
 def read_reply(text, size, operator, rows=()):
-    def read(at, said):
-        return operator.read(said, rows[at] if rows else "some text")
-
-    return numbered_replies.read_reply(text, size, read, operator.keys)
+    return numbered_replies.read_reply(text, rows or ["some text"] * size, operator.read, operator.keys)
 
 
 def read(reply, labels, operator):
@@ -97,6 +94,15 @@ def test_a_whole_reply_is_read_in_any_order_and_layout_and_a_shifted_one_in_none
         ("bug - not billing, as nothing was charged", "bug"),
         ("other (neither billing nor a bug)", "other"),
         ("bug: the billing page crashes", "bug"),
+        ("Bug: not applicable, this concerns billing only", None),
+        ("bug: this is billing", None),
+        ("billing fits best; runner-up: bug", None),
+        ("Not: bug", None),
+        ("bug - no, billing fits better", None),
+        ("bug (at first glance), but the final label is billing", None),
+        ("Billing: my card just fails", None),
+        ("<label>bug</label> ✅", "bug"),
+        ("The card is refused.\n**bug**", "bug"),
         ("Billing: my card fails - bug", "bug"),
         ("The label is **bug**.", "bug"),
         ("This text is about billing.", "billing"),
@@ -116,9 +122,37 @@ def test_a_whole_reply_is_read_in_any_order_and_layout_and_a_shifted_one_in_none
     ],
 )
 def test_what_could_mean_two_labels_or_only_repeats_the_row_means_none(said, label):
-    for reply in (f"1 {said}", said):
+    for reply in (f"1 {said}", said)["\n" in said :]:
         found = read_reply(reply, 1, OPERATORS[0], ["Billing: my card fails"])
         assert found == ({0: (label, False)} if label else {})
+
+
+def test_a_number_beside_a_numeric_label_is_no_label():
+    assert read_reply("1 2 (out of 10)", 1, OPERATORS[2]) == {0: ("2", False)}
+    assert read_reply("1 - harsh, confidence: 10", 1, OPERATORS[2]) == {}
+
+
+ROWS = ["please refund the order", "it may crash on start", "thanks for everything"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "trusted"),
+    [
+        ("1 billing\n2 other\n3 rows labelled.", []),
+        ("3 tickets, labelled below:\n1 billing\n2 other", []),
+        ("3 rows:\n1 billing\n2 bug\n3 other\n3 rows in all.", [0, 1, 2]),
+        (f"1. {ROWS[0]} - billing\n2. {ROWS[2]} - other\n3. {ROWS[2]} - other", []),
+        ("1 billing\n2 other\n3 other\nCorrection: row 2 should be bug.", [0, 2]),
+        ('{"1": "bug", "2": "bug", "3": "other"}\nWait. Corrected:\n1 billing\n2 bug\n3 other', [1, 2]),
+        ("| 1 | billing (sure) | bug |\n| 2 | bug | it crashes |\n| 3 | other | |", [1, 2]),
+        ('Here they are: {"1": "billing", "2": "bug", "3": "other"}', [0, 1, 2]),
+        (f'Row 1 is billing.\n2,bug,"it crashes"\n3. {ROWS[2]}\n   → other', [0, 1, 2]),
+    ],
+    ids=range(9),
+)
+def test_remarks_echoes_and_corrections_never_give_a_wrong_label(reply, trusted):
+    found = read_reply(reply, 3, OPERATORS[0], ROWS)
+    assert found == {at: (["billing", "bug", "other"][at], False) for at in trusted}
 
 
 @pytest.mark.parametrize("reply", ['["bug", "other"]', "bug\nother", '{"1": "bug", "1": "other"}'])
@@ -195,8 +229,17 @@ def test_a_question_mark_is_doubt_unless_it_belongs_to_the_label():
 
 @pytest.mark.parametrize(
     "answer",
-    ['["x", "y"]', "[1]", '[1, "y", 2]', '[1.5, "y"]', '[1, "\\ud800"]', "[" * 100_000, " " * 500_000 + "x"],
-    ids=range(7),
+    [
+        '["x", "y"]',
+        '[9, "y"] (correction: 8)',
+        "[1]",
+        '[1, "y", 2]',
+        '[1.5, "y"]',
+        '[1, "\\ud800"]',
+        "[" * 100_000,
+        " " * 500_000 + "x",
+    ],
+    ids=range(8),
 )
 def test_fields_that_do_not_fit_are_asked_again(answer):
     assert read_reply(f'1 [3, "Ann"]\n2 {answer}', 2, FIELDS) == {0: ('[3,"Ann"]', False)}

@@ -216,6 +216,7 @@ def test_a_first_date_that_only_later_ones_settle(workspace):
         "body.agg('to_csv', 0, '{0}')",
         "id.values.tofile('{0}')",
         "body.str._data",
+        "body.transform('to_csv', 0, '{0}')",
         "body.str.extract('(?P<dt>.*)').dt.to_csv('{0}')",
     ],
 )
@@ -245,3 +246,14 @@ def test_a_pattern_that_backtracks_without_end_is_stopped(workspace):
     assert opened.tally(pattern=r"^(\w,)+(?P<last>\w)$", by="last").counts == {"c": 1}
     with pytest.raises(InputError, match=r"--pattern took over 0\.2 s"):
         opened.tally(pattern=r"^(?P<words>(a|aa)+)$")
+
+
+def test_a_sample_of_nothing_counts_nothing(model, workspace):
+    assert workspace(tolerance=0.1).tally("body", LABELS, where="id < 0").rows == 0
+    blank = pd.DataFrame({"body": ["", " "], "region": ["EU", "US"]})
+    assert workspace(blank, tolerance=0.1).tally("body", LABELS, by="region").blank == 2
+    assert not model.requests
+
+
+def test_a_filter_may_compare_a_row_with_its_group(workspace):
+    assert workspace().tally(where="id.groupby(region).transform('max') == id").rows == 2

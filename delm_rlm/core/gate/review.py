@@ -6,26 +6,26 @@ from typing import Any
 from delm_rlm import prompts
 from delm_rlm.core.rejection import Rejection
 from delm_rlm.core.replies import NoReply, StoredReplies
+from delm_rlm.llm.second_thoughts import affirmed, takes_back
 
 _REJECTS = re.compile(
-    r"\bREJECT(?:ED)?\b|(?i:\breject\b|(?:^|be |is |[:\"*] ?)rejected\b(?! \w)"
-    r"|(?:\bnot|n't|cannot)(?: be)?\W+accept(?:ed)?\b)",
+    r"\bREJECT(?:ED)?\b|(?i:\breject\b(?! (?:condition|criteri|reason|rule))|(?:verdict\W+|be )rejected\b"
+    r"|(?:^|is |[:\"*] ?)rejected\b(?! \w)|(?:\bnot|n't|cannot)(?: be)?\W+accept(?:ed)?\b)",
     re.MULTILINE,
 )
-_NOT_REJECTING = re.compile(r"(?i:\b(?:no (?:\w+ ){1,2}|nothing )to|\bnot|n't)\W+reject\b", re.IGNORECASE)
+_NOT_REJECTING = re.compile(r"(?:\b(?:no (?:\w+ ){1,2}|nothing )to|\bnot|n't)\W+reject\b", re.IGNORECASE)
+# The verdict starts a clause, so that nothing negates it, and the rest of its sentence does not hedge it.
 _ACCEPTS = re.compile(
-    r"(?:\bACCEPT(?:ED)?\b|(?i:(?:^\W*|[:.]\W*|\bI )accept(?:ed)?\b(?! +\w)))"
-    r"(?!\W*(?i:if|only|once|unless|after|provided)\b|\W*\?)",
+    r"(?:^|[.:!—–]|\b(?i:so|therefore|thus|hence|verdict is)\b)[^\w\n]*(?i:I (?:would )?)?"
+    r"(?:ACCEPT(?:ED)?\b|(?i:accept(?:ed)?\b(?! (?!this|it\b|the (?:code|answer|claim))\w)))"
+    r"(?!(?i:\W*(?:no|false|is|was)\b(?! \w+ (?:found|apply))(?:\W*$|\W* not\b|[,.])|\W*\?"
+    r"|[^.\n]*\b(?:if|only|once|unless|provided|assuming)\b))",
     re.MULTILINE,
 )
-_UNDECIDED = re.compile(
-    r"(?:\b(?:never|neither|nor|not|or|whether|if|to)\b|n't)[^.,;:\n]{0,40}\Z", re.IGNORECASE
-)
-_TAKES_BACK = re.compile(
-    r"(?:^|[.!…,;:(—–-])\W*(?:but |oh,? )?(?:wait|actually|hmm+|hold on|correction|no[,.:]|sorry)(?!\w)"
-    r"|on (?:second thought|reflection|closer)|scratch that|take (?:that|it) back|retract|withdraw"
-    r"|\b(?:but|however)\b(?:(?!\bno\w*\b)[^.])*\b(?:wrong|incorrect|miscount\w*|not correct)",
-    re.IGNORECASE | re.MULTILINE,
+_FINDS_FAULT = re.compile(
+    r"\b(?:miscount\w*|instead of|must|should be|omits?|drops|ignores|fails"
+    r"|(?:another|different) question)\b",
+    re.IGNORECASE,
 )
 
 
@@ -35,10 +35,10 @@ def read_verdict(reply: str) -> tuple[bool, str] | None:
         after = reply[rejection.end() :].strip(' \n*:.,-—"}')
         leads = len(reply[: rejection.start()].split()) < 3
         return False, " ".join((after if leads else reply).split())[:600] or "the reviewer gave no reason."
-    acceptance = _ACCEPTS.search(reply)
-    if not acceptance or _UNDECIDED.search(reply[: acceptance.end()]):
+    if not (acceptance := _ACCEPTS.search(reply)):
         return None
-    return None if _TAKES_BACK.search(reply, acceptance.end()) else (True, "")
+    after = reply[acceptance.end() :]
+    return None if takes_back(after) or _FINDS_FAULT.search(affirmed(after)) else (True, "")
 
 
 async def check(replies: StoredReplies, subject: str, **material: Any) -> None:

@@ -3,21 +3,28 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 _ROW = r"(?:(?:row|item|line|text|no)\.? ?#? ?)?"
 _LINE = re.compile(
-    rf"[\s*_`>#\[(\"•-]{{0,12}}{_ROW}(\d{{1,9}})(?!\d)[*_`\]\"]*(?:[.):,|]|\s{{0,9}}(?:->|=>|→|[–—:=])|\s{{1,9}}[-|]\s)?"
+    rf"[\s*_`>#\[({{\"•-]{{0,12}}{_ROW}(\d{{1,9}})(?!\d)[*_`\]\"]*(?:[.):,|]|\s{{0,9}}(?:->|=>|→|[–—:=])|\s{{1,9}}[-|]\s)?"
     r"(?:\*\*(?=\s|$))?\s*(.*)",
     re.IGNORECASE,
 )
-_CONTINUATION = re.compile(r"[\s*_>•-]{0,12}(?:label|category|answer|code)[*_]*:.*", re.IGNORECASE)
+_CONTINUATION = re.compile(
+    r"(?:[*_>•-]{0,4} ?(?:label|category|answer|code)[*_]*:|->|→|[-•] ?\*\*(?!.*:)).*", re.IGNORECASE
+)
+_AFTERTHOUGHT = re.compile(r"(?:\b(?:row|item|line) ?#?|#)(\d{1,9})\b(.*)", re.IGNORECASE)
+_PROSE = re.compile(r"[^\W\d]+(?:\W+\w.*|s\W*)|total|done", re.IGNORECASE)
+_SHORTEST_ECHO, _NEIGHBOURS = 12, 3
 _NUMBER_KEYS = ("row", "row_number", "row number", "number", "#", "no", "no.", "n", "index", "id", "line")
 _JSON_NUMBER = re.compile(r'(?:\{\s*"\w+":\s*"?|["\[])(\d{1,9})\b')
-_JSON_START = re.compile(r"^[ \t]*(?:```(?:json)?[ \t]*)?(?=[\[{])", re.MULTILINE)
+_JSON_START = re.compile(
+    r"^(?:[^\W\d][^\n\[{\d]{0,200}:)?[ \t]*(?:```(?:json)?[ \t]*)?(?=[\[{])", re.MULTILINE
+)
 
 
 class TableRow(dict[str, str]):
@@ -25,36 +32,61 @@ class TableRow(dict[str, str]):
 
 
 def read_reply(
-    text: str, size: int, read: Callable[[int, Any], T | None], fields: Collection[str] = ()
+    text: str, rows: Sequence[str], read: Callable[[Any, str], T | None], fields: Collection[str] = ()
 ) -> dict[int, T]:
     """Answers by position in the batch. A row that is absent has to be asked again.
 
-    `read` takes a position and what was said of that row: a text, or a list or dict of values.
+    `read` takes what was said of a row (a text, or a list or dict of values), and the row.
     `fields` are names that belong to an answer, and so are not a row's number.
     """
     said = _said(text, fields)
-    answers = _accounted_for(said, size, read)
+    # "50 rows labelled." is no answer for row 50, and must not pass for the sign that none was dropped.
+    for end in (0, -1):
+        number, words = said[end] if said else (0, None)
+        is_prose = isinstance(words, str) and _PROSE.fullmatch(words) and (end == 0 or number == len(rows))
+        if is_prose and not (0 < number <= len(rows) and read(words, rows[number - 1])):
+            del said[end]
+    answers = _accounted_for(said, rows, read)
     # One row cannot be miscounted, so its answer needs no number.
-    is_bare = (
-        size == 1 and not answers and (not said or (len(said) == 1 and (said[0][0] != 1 or not said[0][1])))
-    )
-    return {0: answer} if is_bare and (answer := read(0, next(_documents(text), text.strip()))) else answers
+    is_bare = not said or (len(said) == 1 and (said[0][0] != 1 or not said[0][1]))
+    if len(rows) == 1 and not answers and is_bare and not text.strip().startswith("1 "):
+        whole = next((document for document, _ in _documents(text)), text.strip())
+        return {0: answer} if (answer := read(whole, rows[0])) else {}
+    return answers
 
 
-def rows_reached(text: str, size: int, read: Callable[[int, Any], Any], fields: Collection[str] = ()) -> int:
+def rows_reached(
+    text: str, rows: Sequence[str], read: Callable[[Any, str], Any], fields: Collection[str] = ()
+) -> int:
     """How many rows an untrusted reply has an answer for, which tells how it went wrong."""
     if text.lstrip("` \njson").startswith(("{", "[")):  # JSON that is cut off does not parse
-        return len({number for number in map(int, _JSON_NUMBER.findall(text)) if 0 < number <= size})
-    return len({n for n, said in _said(text, fields) if 0 < n <= size and read(n - 1, said)})
+        return len({number for number in map(int, _JSON_NUMBER.findall(text)) if 0 < number <= len(rows)})
+    return len({n for n, said in _said(text, fields) if 0 < n <= len(rows) and read(said, rows[n - 1])})
 
 
 def _said(text: str, fields: Collection[str]) -> list[tuple[int, Any]]:
-    return list(_from_json(text, fields)) or list(_from_lines(text, fields))
+    """All of it, so that a second version in another layout shows as a conflict."""
+    said: list[tuple[int, Any]] = []
+    rest, done = "", 0
+    for document, (start, end) in _documents(text):
+        if found := list(_from_json(document, fields)):
+            said, rest, done = said + found, rest + text[done:start], end
+    return said + _from_lines(rest + text[done:], fields)
+
+
+def _repeats_another_row(said: Any, at: int, rows: Sequence[str]) -> bool:
+    written, own = str(said).casefold(), rows[at].casefold()
+    if len(written) < _SHORTEST_ECHO or own in written:
+        return False
+    near = (row.casefold() for row in rows[max(0, at - _NEIGHBOURS) : at + _NEIGHBOURS + 1])
+    echoes = (echo for row in near for echo in (row, row[:30]) if len(echo) >= _SHORTEST_ECHO)
+    return any(echo in written and echo not in own for echo in echoes)
 
 
 def _accounted_for(
-    said: list[tuple[int, Any]], size: int, read: Callable[[int, Any], T | None]
+    said: list[tuple[int, Any]], rows: Sequence[str], read: Callable[[Any, str], T | None]
 ) -> dict[int, T]:
+    size = len(rows)
     by_row: dict[int, list[Any]] = defaultdict(list)
     for number, answer in said:
         by_row[number - 1].append(answer)
@@ -63,11 +95,13 @@ def _accounted_for(
     # A model that drops a row and counts on looks like one that stops early, or repeats a number.
     if len(by_row) < size and (size - 1 not in by_row or len(said) > len(by_row)):
         return {}
-    answers = {at: [read(at, answer) for answer in given] for at, given in by_row.items()}
+    if any(_repeats_another_row(answer, number - 1, rows) for number, answer in said):
+        return {}
+    answers = {at: [read(answer, rows[at]) for answer in given] for at, given in by_row.items()}
     return {at: first for at, (first, *rest) in answers.items() if first and all(first == r for r in rest)}
 
 
-def _from_lines(text: str, fields: Collection[str]) -> Iterator[tuple[int, Any]]:
+def _from_lines(text: str, fields: Collection[str]) -> list[tuple[int, Any]]:
     found: list[tuple[int, Any]] = []
     header: list[str] = []
     for line in map(str.strip, text.split("\n")):
@@ -86,7 +120,9 @@ def _from_lines(text: str, fields: Collection[str]) -> Iterator[tuple[int, Any]]
         elif found and isinstance(found[-1][1], str) and _CONTINUATION.fullmatch(line) and not fields:
             number, before = found.pop()
             found.append((number, [before, line]))
-    return iter(found)
+        elif afterthought := _AFTERTHOUGHT.search(line):  # as in "Correction: row 2 should be bug."
+            found.append((int(afterthought[1]), line))
+    return found
 
 
 def _number(value: Any) -> int | None:
@@ -102,8 +138,8 @@ class _Object(dict[str, Any]):
         self.pairs = pairs
 
 
-def _documents(text: str) -> Iterator[Any]:
-    """The JSON objects and arrays that start a line, and end one."""
+def _documents(text: str) -> Iterator[tuple[Any, tuple[int, int]]]:
+    """The JSON objects and arrays that stand on lines of their own, each with its span."""
     decoder, done = json.JSONDecoder(object_pairs_hook=_Object), 0
     for start in _JSON_START.finditer(text):
         if start.end() >= done:
@@ -112,10 +148,10 @@ def _documents(text: str) -> Iterator[Any]:
             except (ValueError, RecursionError):
                 continue
             if not text[done : done + 200].partition("\n")[0].strip(" \t\r,`"):
-                yield document
+                yield document, (start.end(), done)
 
 
-def _from_json(text: str, fields: Collection[str]) -> Iterator[tuple[int, Any]]:
+def _from_json(document: Any, fields: Collection[str]) -> Iterator[tuple[int, Any]]:
     def rows(node: Any, is_item: bool) -> Iterator[tuple[int, Any]]:
         if isinstance(node, _Object):
             keys = {key.casefold(): key for key in node if key not in fields}
@@ -132,5 +168,4 @@ def _from_json(text: str, fields: Collection[str]) -> Iterator[tuple[int, Any]]:
         elif isinstance(node, list) and len(node) == 2 and not fields and (number := _number(node[0])):
             yield number, node[1]
 
-    for document in _documents(text):
-        yield from rows(document, False)
+    return rows(document, False)

@@ -18,7 +18,8 @@ _ROW_WISE = {"str", "dt", "isna", "notna", "isnull", "notnull", "abs", "between"
 _METHODS = re.compile(
     "isin|eq|ne|lt|le|gt|ge|add|sub|mul|div|truediv|floordiv|mod|pow|round|clip|astype|fillna|replace|where|"
     "mask|duplicated|unique|nunique|count|size|max|min|mean|median|mode|sum|std|var|quantile|rank|shift|diff|"
-    "map|pct_change|cumsum|cummax|cummin|nlargest|nsmallest|head|tail|value_counts|index|iloc|any|all|dropna|week"
+    "map|pct_change|cumsum|cummax|cummin|nlargest|nsmallest|head|tail|value_counts|index|iloc|any|all|dropna|week|"
+    "idxmax|idxmin|ffill|bfill|rolling|expanding|groupby|cumcount|first|last"
 )
 _TESTS_OF_TEXT = re.compile(r"is\w+|contains|startswith|endswith|match|fullmatch")
 _NO_NUMBER = ("", "-", "na", "n/a", "nan", "null", "none")
@@ -47,7 +48,18 @@ class Filter:
             raise InputError(f"--where is not a pandas query ({error.msg}): {query}") from None
         self.names = {n.id: backticked.get(n.id, n.id) for n in self._nodes if isinstance(n, ast.Name)}
         """The column that each name in `text` stands for."""
-        for node in (node for node in self._nodes if isinstance(node, ast.Attribute)):
+        # `transform` calls the method that it is given the name of.
+        transforms = [
+            node.func
+            for node in self._nodes
+            if isinstance(node, ast.Call)
+            and getattr(node.func, "attr", "") == "transform"
+            and len(node.args) == 1
+            if _METHODS.fullmatch(str(getattr(node.args[0], "value", "")))
+        ]
+        for node in (
+            node for node in self._nodes if isinstance(node, ast.Attribute) and node not in transforms
+        ):
             of_text_or_time = any(hasattr(getattr(pd.Series, each), node.attr) for each in ("str", "dt"))
             is_known = of_text_or_time or node.attr in _ROW_WISE or _METHODS.fullmatch(node.attr)
             if node.attr.startswith("_") or node.attr == "mro" or not is_known:

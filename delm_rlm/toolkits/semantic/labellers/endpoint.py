@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import takewhile
-from typing import Any
 
 from delm_rlm import prompts
 from delm_rlm.concurrency import all_of
@@ -211,22 +210,14 @@ class EndpointLabeller(Labeller):
         numbered += f"\n\n{after}" if after else ""
         return [{"role": "system", "content": system}, {"role": "user", "content": numbered}]
 
-    def _reader(self, batch: list[Row]) -> Callable[[int, Any], Reading | None]:
-        return lambda position, said: self.operator.read(said, batch[position][1])
-
     def _answers_in(self, reply: Reply, batch: list[Row]) -> dict[int, Reading]:
         """Nothing of a cut-off reply is believed: without its last number, a dropped row does not show."""
-        return (
-            {}
-            if reply.cut_off
-            else read_reply(reply.text, len(batch), self._reader(batch), self.operator.keys)
-        )
+        texts = [text for _, text in batch]
+        return {} if reply.cut_off else read_reply(reply.text, texts, self.operator.read, self.operator.keys)
 
     def _note_failure(self, reply: Reply, batch: list[Row], is_first_try: bool) -> None:
-        size, reached = (
-            self.size,
-            rows_reached(reply.text, len(batch), self._reader(batch), self.operator.keys),
-        )
+        size, texts = self.size, [text for _, text in batch]
+        reached = rows_reached(reply.text, texts, self.operator.read, self.operator.keys)
         if reply.used_its_room and 0 < reached < len(batch) and is_first_try:
             size.heard(reached, reply.tokens)  # it was on its way, and only needs more room
         elif is_first_try or len(batch) >= size.rows:

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import re
 from types import GenericAlias
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from pydantic import FiniteFloat, TypeAdapter
 from delm_rlm import prompts
 from delm_rlm.dtypes import text_type
 from delm_rlm.errors import InputError
+from delm_rlm.llm.second_thoughts import takes_back
 from delm_rlm.toolkits.semantic.definition import Definition, Reading
 from delm_rlm.toolkits.semantic.numbered_replies import TableRow
 from delm_rlm.toolkits.semantic.operators import NUMBER_TOKENS, Operator
@@ -73,7 +75,11 @@ class Extract(Operator):
             if isinstance(said, str):
                 text = said.strip("`* ")
                 said, end = json.JSONDecoder().raw_decode(text)
-                if not isinstance(said, list | dict) or any(mark in text[end:] for mark in "[{"):
+                if (
+                    not isinstance(said, list | dict)
+                    or re.search(r"[\[{]", text[end:])
+                    or takes_back(text[end:])
+                ):
                     return None
             if isinstance(said, TableRow):
                 said = {
