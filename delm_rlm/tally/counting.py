@@ -20,9 +20,10 @@ from delm_rlm.toolkits.semantic.labelling import Labelled
 from delm_rlm.toolkits.semantic.operators import operator_for
 from delm_rlm.toolkits.semantic.sampling import Sampler
 from delm_rlm.toolkits.semantic.texts import as_column
+from delm_rlm.toolkits.tables.evidence import Parsed
 from delm_rlm.toolkits.tables.filters import Filter
 from delm_rlm.toolkits.tables.groups import group_keys
-from delm_rlm.toolkits.tables.parsing import Parsed, limited_search, match_lines
+from delm_rlm.toolkits.tables.parsing import limited_search, match_lines
 from delm_rlm.values import INVISIBLE
 
 LABEL, STATE, ROWS = "#label", "#state", "#rows"
@@ -64,8 +65,7 @@ async def count(input: Input, plan: Plan, judge: Judge, tolerance: float | None,
             return counted
         labelled = await judged(table[plan.text])
         if not operator.picks_a_term:
-            stored = to_pandas(pa.table({"value": labelled.values}))["value"].set_axis(table.index)
-            counted.value = pd.DataFrame(operator.result(stored))
+            counted.value = pd.DataFrame(operator.result(labelled.series())).set_axis(table.index)
             return counted
         codes = pc.index_in(labelled.values, pa.array(terms, labelled.values.type)).fill_null(-1).to_numpy()
         state = np.select([labelled.ids == BLANK, labelled.ids == REFUSED, codes < 0], [1, 2, 3])

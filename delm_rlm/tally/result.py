@@ -8,7 +8,7 @@ from delm_rlm import values
 from delm_rlm.core.board.entries import Basis, Status
 from delm_rlm.results import Answer
 from delm_rlm.tally.plan import Plan
-from delm_rlm.toolkits.tables.parsing import Parsed
+from delm_rlm.toolkits.tables.evidence import Parsed
 
 NO_VALUE = "(none)"
 STATES = ("blank", "unsure", "refused")

@@ -12,7 +12,7 @@ from delm_rlm.core.trace import Step, Trace
 from delm_rlm.ranges import positions
 from delm_rlm.toolkits.semantic import slice_checks
 from delm_rlm.toolkits.semantic.evidence import Judged
-from delm_rlm.toolkits.tables.parsing import Parsed
+from delm_rlm.toolkits.tables.evidence import Parsed
 from delm_rlm.toolkits.tables.toolkit import NO_ROWS
 
 

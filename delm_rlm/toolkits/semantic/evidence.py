@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from delm_rlm.core.board.entries import Basis, Evidence, Reuse, Status
-from delm_rlm.toolkits.tables.parsing import Parsed
+from delm_rlm.toolkits.tables.evidence import Parsed
 
 BLANK, REFUSED = 0, -1
 """What stands in place of a judgement's id, for a row that has none."""

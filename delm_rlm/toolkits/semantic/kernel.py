@@ -10,9 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from delm_sandbox import Message, guest
 
-from delm_rlm.dtypes import to_pandas
-from delm_rlm.toolkits.semantic import operators
-from delm_rlm.toolkits.semantic.definition import Definition
+from delm_rlm import values
 from delm_rlm.toolkits.semantic.sampling import estimate_shares
 from delm_rlm.toolkits.semantic.texts import as_column
 
@@ -26,22 +24,18 @@ def _series(texts: Iterable[Any]) -> pd.Series:
 
 
 def _call_host(
-    kind: str, texts: Iterable[Any], terms: Terms, instruction: str, **flags: bool
-) -> tuple[pd.Series, Any]:
-    """The stored values on the texts' index, and what the host says of the definition."""
+    operator: str, texts: Iterable[Any], terms: Terms, instruction: str, **options: Any
+) -> tuple[Any, Any]:
+    """The operator's result on the texts' index, and what the host says of the definition."""
     series = _series(texts)
     numbered = isinstance(texts, pd.Series) and pd.api.types.is_integer_dtype(series.index)
     rows = series.index.to_numpy(np.int64) if numbered else np.full(len(series), -1, np.int64)
     if isinstance(terms, Mapping):
         terms = {name: getattr(described, "__name__", described or "") for name, described in terms.items()}
-    request = {
-        "kind": kind,
-        "terms": terms if isinstance(terms, str | dict) else list(terms),
-        "instruction": instruction,
-    }
+    request = {"terms": terms if isinstance(terms, str | dict) else list(terms), "instruction": instruction}
     table = pa.table({"row": rows, "text": as_column(series)})
-    reply = guest.call(operators.installed()[kind].name, Message(request | flags, [table]))
-    return to_pandas(reply.tables[0])["value"].set_axis(series.index), reply.data
+    reply = guest.call(operator, Message(request | options | {"name": operator}, [table]))
+    return values.decode(Message(reply.data["result"], reply.tables)).set_axis(series.index), reply.data
 
 
 def _may_misalign(texts: Iterable[Any], size: int) -> bool:
@@ -56,7 +50,7 @@ def _may_misalign(texts: Iterable[Any], size: int) -> bool:
 
 
 def _apply(
-    kind: str,
+    operator: str,
     texts: Iterable[Any],
     terms: Terms | None = None,
     instruction: str = "",
@@ -64,10 +58,11 @@ def _apply(
     **named: Terms,
 ) -> Any:
     """The terms may be passed under the operator's own word for them, as in `labels=`."""
-    if (terms := named.pop(kind, terms)) is None or named:
-        raise TypeError(f"the arguments are texts, {kind}, instruction and allow_refused")
-    stored, about = _call_host(kind, texts, terms, instruction, allow_refused=allow_refused)
-    result = operators.operator_for(Definition(**about["definition"])).result(stored)
+    given: dict[str | None, Terms] = {**named} | ({} if terms is None else {None: terms})
+    if len(given) != 1:
+        raise TypeError(f"{operator} takes texts, what to judge them by, instruction and allow_refused")
+    ((keyword, terms),) = given.items()
+    result, _ = _call_host(operator, texts, terms, instruction, keyword=keyword, allow_refused=allow_refused)
     if isinstance(result, pd.Series):  # an array, unlike a Series, is assigned by position
         return result.array if _may_misalign(texts, len(result)) else result
     if _may_misalign(texts, len(result)):
@@ -77,8 +72,11 @@ def _apply(
     return result[list(terms)] if not isinstance(terms, str) and set(terms) == set(result.columns) else result
 
 
-# `label`, `extract` and so on.
-globals().update({operator.name: partial(_apply, kind) for kind, operator in operators.installed().items()})
+def __getattr__(name: str) -> Any:
+    """`label`, `extract` and so on. The host says which there are."""
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return partial(_apply, name)
 
 
 def estimate(
@@ -89,17 +87,17 @@ def estimate(
     decide: Any = None,
 ) -> pd.DataFrame:
     series = _series(texts)
-    about = _call_host("labels", series.iloc[:0], labels, instruction, sampled=True)[1]
+    about = _call_host("label", series.iloc[:0], labels, instruction, sampled=True)[1]
     codes, groups = (None, None) if by is None else pd.factorize(pd.Series(by), use_na_sentinel=False)
 
     def sample(chosen: np.ndarray) -> list[str | None]:
-        values = _call_host("labels", series.iloc[chosen], labels, instruction, sampled=True)[0]
-        return [value if isinstance(value, str) else None for value in values]
+        found = _call_host("label", series.iloc[chosen], labels, instruction, sampled=True)[0]
+        return [value if isinstance(value, str) else None for value in found]
 
     shares = estimate_shares(
         sample,
         len(series),
-        list(about["definition"]["terms"]),
+        list(about["terms"]),
         tolerance=about["tolerance"],
         groups=codes,
         decide=tuple(decide) if isinstance(decide, list) else decide,

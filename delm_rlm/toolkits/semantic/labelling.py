@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from delm_rlm.concurrency import all_of
 from delm_rlm.core.run import Run
+from delm_rlm.dtypes import to_pandas
 from delm_rlm.llm import OverBudget
 from delm_rlm.toolkits.semantic.audit import SecondOpinions
 from delm_rlm.toolkits.semantic.definition import Reading
@@ -39,6 +41,9 @@ class Labelled:
     texts: str
     as_of: int
     embedded: bool
+
+    def series(self) -> pd.Series:
+        return to_pandas(pa.table({"value": self.values}))["value"]
 
     def evidence(self, rows: np.ndarray, located: bool = True, sampled: bool = False) -> Judged:
         return Judged(

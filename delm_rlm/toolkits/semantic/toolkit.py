@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from delm_sandbox import CallError, Message
 
-from delm_rlm import prompts
+from delm_rlm import prompts, values
 from delm_rlm.core.board.entries import Basis, Evidence
 from delm_rlm.core.board.runs import StoredRun
 from delm_rlm.core.board.view import Line
@@ -65,9 +65,10 @@ class SemanticToolkit(Toolkit):
         self,
         trace: Trace,
         tables: Tables,
-        kind: str,
+        name: str,
         terms: str | list[str] | dict[str, str],
         instruction: str,
+        keyword: str | None = None,
         allow_refused: bool = False,
         sampled: bool = False,
     ) -> Message:
@@ -75,8 +76,11 @@ class SemanticToolkit(Toolkit):
         texts, rows = table["text"], table["row"].to_numpy()
         if sampled and tolerance is None:
             raise CallError("the user asked for exact counts: use label")
+        kind = next((each.kind for each in operators.installed().values() if each.name == name), None)
+        if not kind or keyword not in (None, kind):
+            raise CallError(f"{name} has no argument {keyword!r}")
         definition = self._definition(trace, kind, terms, instruction, texts)
-        labelled = await self._labelled(trace, self._labelling(definition), texts)
+        labelled = await self._labelled(trace, labelling := self._labelling(definition), texts)
         if len(texts) or not sampled:
             trace.step.evidence.append(
                 evidence := labelled.evidence(rows, self._is_located(rows, texts), sampled)
@@ -89,8 +93,9 @@ class SemanticToolkit(Toolkit):
                 raise CallError(
                     f"{labelled.refusal}. To go on without them, unverified, pass allow_refused=True"
                 )
+        result = values.encode(labelling.operator.result(labelled.series()))
         return Message(
-            {"definition": definition.spec, "tolerance": tolerance}, [pa.table({"value": labelled.values})]
+            {"result": result.data, "terms": list(definition.terms), "tolerance": tolerance}, result.tables
         )
 
     async def _labelled(self, trace: Trace, labelling: Labelling, texts: pa.ChunkedArray) -> Labelled:
@@ -125,8 +130,6 @@ class SemanticToolkit(Toolkit):
         instruction: str,
         texts: pa.ChunkedArray,
     ) -> Definition:
-        if kind not in operators.installed():
-            raise CallError("the call is malformed")
         stored = stored_definitions(self._run.board)
         if isinstance(terms, str):
             named = {s.definition.name: s.definition for s in stored.values() if s.definition.kind == kind}

@@ -1,21 +1,15 @@
-"""Lines into records, by a regular expression, and the evidence of which lines were left out."""
+"""Lines into records, by a regular expression."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from delm_rlm.core.board.entries import Basis, Evidence
-from delm_rlm.core.board.tasks import Ranges
 from delm_rlm.dtypes import to_pandas, to_text
 from delm_rlm.errors import InputError
-from delm_rlm.ranges import positions
 from delm_rlm.values import shorten
 
 FLAGS = pa.schema({"matched": pa.bool_(), "undeclared": pa.bool_()})
@@ -71,72 +65,3 @@ def match_lines(
             undeclared[-1][at] = not (skip and skip.search(chunk[at]))
     flags = pa.table([np.concatenate(matched), np.concatenate(undeclared)], schema=FLAGS)
     return to_pandas(pa.concat_tables(parts)).set_axis(lines.index[np.concatenate(matched)]), flags
-
-
-@dataclass(frozen=True)
-class Parsed(Evidence, kind="parsed"):
-    pattern: str
-    matched: int
-    left_out: int
-    """Lines that are not blank and did not match."""
-    sample: list[str]
-    within: Ranges | None = None
-    unmatched_rows: np.ndarray = field(default_factory=lambda: np.arange(0), compare=False)
-    """The positions of all lines that did not match, blank ones too."""
-    dropped: list[str] = field(default_factory=list, compare=False)
-    """Lines between its matches that `skip` does not declare, the first few."""
-    position = 10
-
-    @staticmethod
-    def of(pattern: str, column: pa.ChunkedArray, within: Ranges | None, flags: pa.Table) -> "Parsed":
-        """The lines themselves are read here, from the input's own `column`."""
-        rows = np.arange(len(column)) if within is None else positions(within)
-        matched, undeclared = flags["matched"].to_numpy(), flags["undeclared"].to_numpy()
-        left_out = rows[~matched]
-        lines = _take(column, left_out)
-        written = (
-            pc.not_equal(pc.utf8_trim_whitespace(lines), "").fill_null(False).to_numpy(zero_copy_only=False)
-        )
-        # What lies before a slice's first match may be in the middle of the input.
-        first = rows[matched.argmax()] if rows[:1].tolist() == [0] else -1
-        last = rows[-1 - matched[::-1].argmax()] if rows[-1:].tolist() == [len(column) - 1] else len(column)
-        dropped = np.flatnonzero(written & undeclared[~matched] & (left_out > first) & (left_out < last))
-
-        def shown(chosen: np.ndarray) -> list[str]:
-            spread = chosen[np.unique(np.linspace(0, len(chosen) - 1, min(len(chosen), 8)).astype(int))]
-            return [f"line {left_out[at] + 1}: {shorten(lines[int(at)].as_py(), 200)}" for at in spread]
-
-        counts = int(matched.sum()), int(written.sum())
-        return Parsed(pattern, *counts, shown(np.flatnonzero(written)), within, left_out, shown(dropped))
-
-    @classmethod
-    def totals(cls, basis: Basis) -> list["Parsed"]:
-        """One for each pattern, with the slices of a task added up."""
-        slices: dict[tuple[str, bool], dict[str, Parsed]] = defaultdict(dict)
-        for parsed in basis.of(cls):
-            slices[parsed.pattern, parsed.within is None][str(parsed.within)] = parsed
-        return [
-            Parsed(
-                pattern,
-                sum(part.matched for part in parts.values()),
-                sum(part.left_out for part in parts.values()),
-                [line for part in parts.values() for line in part.sample][:8],
-            )
-            for (pattern, _), parts in slices.items()
-        ]
-
-    @classmethod
-    def describe(cls, basis: Basis) -> list[str]:
-        return [
-            f"parsed {each.matched:,} records and left out {each.left_out:,} lines"
-            for each in cls.totals(basis)
-        ]
-
-
-def _take(column: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArray:
-    """The cells at these ascending positions, as text. Arrow's own `take` first joins all the chunks."""
-    if not len(rows):
-        return pa.chunked_array([], pa.large_string())
-    wanted = np.zeros(rows[-1] + 1 - rows[0], bool)
-    wanted[rows - rows[0]] = True
-    return column.slice(rows[0], len(wanted)).filter(wanted).cast(pa.large_string())

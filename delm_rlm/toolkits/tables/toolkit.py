@@ -14,7 +14,8 @@ from delm_rlm.core.rejection import Rejection
 from delm_rlm.core.run import Run
 from delm_rlm.core.toolkit import Handler, KernelNames, Toolkit, Worker
 from delm_rlm.core.trace import Step, Trace
-from delm_rlm.toolkits.tables.parsing import FLAGS, Parsed
+from delm_rlm.toolkits.tables.evidence import Parsed
+from delm_rlm.toolkits.tables.parsing import FLAGS
 from delm_rlm.toolkits.tables.slices import Slices, Slicing, checked_slices
 
 NO_ROWS = (
