@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FLOORS := .venv-floors
 
-.PHONY: demo test test-floors lint
+.PHONY: demo test test-cluster test-floors lint
 
 demo: .venv/demo-ready
 	$(BIN)/delm-rlm tally examples/tickets.csv --model local --by created:month \
@@ -13,7 +13,10 @@ demo: .venv/demo-ready
 	  --label "feedback=praise, thanks, opinions and suggestions for new features"
 
 test: .venv/dev-ready
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --ignore tests/cluster
+
+test-cluster: .venv/dev-ready
+	$(BIN)/pytest -q -n auto --maxprocesses 2 tests/cluster
 
 test-floors: $(FLOORS)/ready
 	$(FLOORS)/bin/pytest -q -n auto --maxprocesses 4 tests/test_versions.py tests/board tests/inputs \

@@ -147,6 +147,7 @@ def features() -> dict[str, tuple[list[str], str, Callable[[], object]]]:
 
 def python_trial() -> None:
     using("in.csv", "warm", lambda w: w.tally("body", LABELS, where="id < 3"))[1]()
+    using("in.csv", "warm", lambda w: w.ask(COUNT))[1]()
     seconds = []
     for _, _, call in features().values():
         since = time.perf_counter()
