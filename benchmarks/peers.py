@@ -202,8 +202,13 @@ def first_cell(rlms: str | None) -> str:
 
 
 def rate(rlms: str | None, **options: Any) -> float:
-    """From the first sub-call's arrival to the last one's reply."""
+    """From the first sub-call's arrival to the last one's reply, with a model that the store knows."""
     with trial(rlms, rows=50 * CALLS, latency=LATENCY) as t:
+        rows = t.path.read_text()
+        t.path.write_text("\n".join(f"hello {number}" for number in range(50)))
+        t.run(**options)
+        t.path.write_text(rows)
+        t.sub_calls.clear()
         result = t.run(**options)
         assert result.endswith(str(len(range(0, 50 * CALLS, 3)))), result
         return len(t.sub_calls) / (t.sub_calls[-1] + LATENCY - t.sub_calls[0])

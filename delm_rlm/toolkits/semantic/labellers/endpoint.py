@@ -193,6 +193,7 @@ class EndpointLabeller(Labeller):
             self._last_useless = f"It {reply.said}."
         if not (rest := [row for position, row in enumerate(batch) if position not in answers]):
             return None
+        rest = rest[1:] + rest[:1]  # the same request would tend to fail in the same way
         if len(rest) > self.size.rows:
             return rows.later.extend(rest)
         if tries + 1 == MAX_TRIES:
