@@ -16,7 +16,6 @@ from delm_rlm.core.toolkit import Handler
 from delm_rlm.core.trace import Proposal, ProposalKind, Trace
 from delm_rlm.errors import InputError
 
-MAX_PROPOSALS = 200
 Name = Annotated[str, Field(pattern=r"^(\w[\w .:/-]{0,79})?$")]
 BriefText = Annotated[str | None, Field(max_length=20_000)]
 CellText = Annotated[str | None, Field(max_length=100_000)]
@@ -32,8 +31,6 @@ async def serve(run: Run, trace: Trace, name: str, message: Message) -> Message:
     handler: Any = handlers[name]
     step = trace.step
     try:
-        if len(step.proposals) + len(step.new_tasks) > MAX_PROPOSALS:
-            raise CallError(f"a statement may make at most {MAX_PROPOSALS} proposals")
         return await _validated(handler.__func__)(
             handler.__self__, trace, list(message.tables), **message.data
         )
@@ -115,16 +112,14 @@ class _CoreCalls:
             raise CallError(f"the value cannot be read: {error}") from None
         toolkits = self._run.toolkits
         found = [next(filter(None, (each.cite(trace, cite) for each in toolkits)), cite) for cite in cites]
-        trace.step.proposals.append(Proposal(kind, line, message, name, text, found, question))
+        trace.step.propose(Proposal(kind, line, message, name, text, found, question))
         return Message()
 
     async def add_task(
         self, trace: Trace, _: Tables, name: Name, brief: BriefText, cell: CellText, after: list[str]
     ) -> Message:
         payload = Cell(cell) if cell else Brief(brief or "")
-        trace.step.new_tasks.append(
-            partial(delegation.subtask, trace.task, name, brief, cell, after, payload)
-        )
+        trace.step.propose(partial(delegation.subtask, trace.task, name, brief, cell, after, payload))
         return Message()
 
     async def tie(self, trace: Trace, _: Tables, tied: list[str]) -> Message:

@@ -4,12 +4,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from delm_sandbox import Message
+from delm_sandbox import CallError, Message
 
 from delm_rlm.core.board.entries import Evidence, Quote
 from delm_rlm.core.board.tasks import Task
 from delm_rlm.core.rejection import Warnings
 
+MAX_PROPOSALS = 200
 ProposalKind = Literal["VALUE", "ANSWER", "FACT", "FAIL", "CONSTRAINT"]
 Mode = Literal["live", "replay", "dry run"]
 """A replay pays for nothing. A dry run stops at the first call that would cost, and notes the cost."""
@@ -49,6 +50,14 @@ class Step:
     proposals: list[Proposal] = field(default_factory=list)
     new_tasks: list[Callable[[], Task]] = field(default_factory=list)
     """Each is made when the cell has ended, and may raise Rejection then."""
+
+    def propose(self, proposal: Proposal | Callable[[], Task]) -> None:
+        if len(self.proposals) + len(self.new_tasks) >= MAX_PROPOSALS:
+            raise CallError(f"a statement may make at most {MAX_PROPOSALS} proposals")
+        if isinstance(proposal, Proposal):
+            self.proposals.append(proposal)
+        else:
+            self.new_tasks.append(proposal)
 
 
 def by_cell(steps: list[Step]) -> list[list[str]]:

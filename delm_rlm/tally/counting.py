@@ -24,10 +24,10 @@ from delm_rlm.toolkits.tables.evidence import Parsed
 from delm_rlm.toolkits.tables.filters import Filter
 from delm_rlm.toolkits.tables.groups import group_keys
 from delm_rlm.toolkits.tables.parsing import limited_search, match_lines
+from delm_rlm.toolkits.tables.slices import SLICE_ROWS
 from delm_rlm.values import INVISIBLE
 
 LABEL, STATE, ROWS = "#label", "#state", "#rows"
-SLICE_ROWS = 50_000
 _STATES = ["judged", "blank", "refused", "unsure"]
 
 Judge = Callable[[pa.ChunkedArray], Awaitable[Labelled]]

@@ -151,7 +151,7 @@ def test_layouts(saved, content, rows):
         ("t.json", "[]", "empty"),
         ("t.json", "[" * 5000, "nested too deeply"),
     ],
-    ids=lambda value: str(value)[:20],
+    ids=lambda value: value[:20] if isinstance(value, str) else "bytes",  # gzip's hold the time
 )
 def test_a_bad_file_is_named_with_the_cause(saved, name, content, cause):
     with pytest.raises(InputError, match=f"{name}.*{cause}"):

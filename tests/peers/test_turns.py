@@ -133,3 +133,10 @@ def test_an_answer_that_reads_the_clock_is_not_reused(model, workspace):
     model.plan("Q", "answer((rows.created > pd.Timestamp.now() - pd.Timedelta(days=9000)).sum())")
     assert [workspace().ask("Q").value for _ in range(2)] == [120, 120]
     assert len(model.of("turn")) == 2
+
+
+def test_a_statement_past_its_proposals_may_still_make_other_calls(model, workspace):
+    too_many = "for n in range(201):\n    try:\n        add_task('')\n    except Exception:\n        print(n, list(shared))"
+    model.plan("Q", too_many, "answer(len(rows))")
+    assert workspace().ask("Q").value == 120
+    assert model.of("turn")[1].last.startswith("Output:\n200 []\n")

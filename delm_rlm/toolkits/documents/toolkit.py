@@ -41,7 +41,7 @@ class DocumentsToolkit(Toolkit):
         }
 
     async def summarise(self, trace: Trace, _: Tables) -> Message:
-        trace.step.new_tasks.append(partial(self._outlining_task, trace.task))
+        trace.step.propose(partial(self._outlining_task, trace.task))
         return Message()
 
     def _outlining_task(self, parent: Task) -> Task:

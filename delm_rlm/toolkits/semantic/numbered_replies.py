@@ -17,7 +17,7 @@ _LINE = re.compile(
 _CONTINUATION = re.compile(
     r"(?:[*_>•-]{0,4} ?(?:label|category|answer|code)[*_]*:|->|→|[-•] ?\*\*(?!.*:)).*", re.IGNORECASE
 )
-_AFTERTHOUGHT = re.compile(r"(?:\b(?:row|item|line) ?#?|#)(\d{1,9})\b(.*)", re.IGNORECASE)
+_AFTERTHOUGHT = re.compile(r"(?:\b(?:row|item|line) ?#?|#)(\d{1,9})\b", re.IGNORECASE)
 _PROSE = re.compile(r"[^\W\d]+(?:\W+\w.*|s\W*)|total|done", re.IGNORECASE)
 _SHORTEST_ECHO, _NEIGHBOURS = 12, 3
 _NUMBER_KEYS = ("row", "row_number", "row number", "number", "#", "no", "no.", "n", "index", "id", "line")

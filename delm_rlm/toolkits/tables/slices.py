@@ -14,7 +14,7 @@ from delm_rlm.core.notebook import Notebook
 from delm_rlm.core.rejection import Rejection
 from delm_rlm.core.run import Run
 from delm_rlm.errors import InputError
-from delm_rlm.ranges import positions, to_ranges
+from delm_rlm.ranges import positions, size_of, to_ranges
 
 SLICE_ROWS = 50_000
 USUAL_SLICES, MAX_SLICES = 64, 1000
@@ -128,6 +128,6 @@ class Slicing:
             return Ending("failed", f"the results of its slices do not fit together: {error}")
         gist, shape = "the results of its slices, in order", values.shape(values.decode(value))
         entry = Entry(task.name, "VALUE", gist, shape=shape, reads=reads, joins=True)
-        rows = sum(stop - start for part in parts for start, stop in part.rows or [])
+        rows = sum(size_of(part.rows or []) for part in parts)
         entry = self._gate.admit(made_in(task, entry), value, [Sliced(task.name, rows, len(parts))], "join")
         return Ending("done", entry=entry.id)

@@ -14,6 +14,7 @@ from delm_rlm.core.rejection import Rejection
 from delm_rlm.core.run import Run
 from delm_rlm.core.toolkit import Handler, KernelNames, Toolkit, Worker
 from delm_rlm.core.trace import Step, Trace
+from delm_rlm.ranges import size_of
 from delm_rlm.toolkits.tables.evidence import Parsed
 from delm_rlm.toolkits.tables.parsing import FLAGS
 from delm_rlm.toolkits.tables.slices import Slices, Slicing, checked_slices
@@ -44,7 +45,7 @@ class TablesToolkit(Toolkit):
 
     async def parsed(self, trace: Trace, tables: Tables, pattern: str, column: str) -> Message:
         table, within, flags = self._run.input.rows, trace.task.rows, one_table(tables, FLAGS)
-        size = len(table) if within is None else sum(stop - start for start, stop in within)
+        size = len(table) if within is None else size_of(within)
         if column not in table.column_names or len(flags) != size:
             raise CallError("parse reads a column of the input")
         trace.step.evidence.append(Parsed.of(pattern, table[column], within, flags))
@@ -66,7 +67,7 @@ class TablesToolkit(Toolkit):
             cut = checked_slices(len(self._run.input.rows), over, size, slices)
             return subtask(trace.task, name, brief, cell, after, Slices(cut, brief, cell))
 
-        trace.step.new_tasks.append(task)
+        trace.step.propose(task)
         return Message()
 
     def check(self, trace: Trace, steps: Sequence[Step], basis: Basis) -> list[str]:
