@@ -28,6 +28,8 @@ class Answer(Generic[T]):
     """What is missing, or why it failed."""
     scope: list[str] = field(default_factory=list)
     """What it rests on, as the reviewer saw it: "judged 787 of 787 rows"."""
+    findings: list[str] = field(default_factory=list)
+    """What its code was seen to do that may matter: "… puts 29 of 249 rows in no group"."""
     audits: list[dict[str, Any]] = field(default_factory=list)
     quotes: list[Quote] = field(default_factory=list)
     attempts: list[dict[str, Any]] = field(default_factory=list)
@@ -56,7 +58,7 @@ class Answer(Generic[T]):
             "value": None,
             slot: values.plain(self.best_effort),
             "text": self.text,
-            **{name: getattr(self, name) for name in ("reason", "scope", "audits", "attempts")},
+            **{name: getattr(self, name) for name in ("reason", "scope", "findings", "audits", "attempts")},
             "quotes": [{"text": quote.text, "where": quote.where} for quote in self.quotes],
         }
 
@@ -99,6 +101,7 @@ def _fill(answer: Answer[Any], board: Board, entry: Entry) -> list[np.ndarray]:
     answer.best_effort = values.decode(board.context.value(entry.id))
     answer.reason = "; ".join(filter(None, [answer.reason, *entry.missing]))
     answer.scope = basis.describe() + board.run.request.notices
+    answer.findings = basis.findings()
     answer.quotes = list(dict.fromkeys(quote for each in basis.entries for quote in each.quotes))
     judged = scopes(basis)
     for scope in judged:

@@ -3,10 +3,11 @@
 import dataclasses
 import datetime as dt
 import hashlib
+import itertools
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, ItemsView, KeysView, Mapping, Sequence, ValuesView
+from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
@@ -227,6 +228,21 @@ def plain(value: Any) -> Any:
 
 def _key(key: Any) -> str:
     return " / ".join(map(_key, key)) if isinstance(key, tuple) else str(plain(key))
+
+
+def leaves(value: Any, most: int = 200) -> list[Any]:
+    """Its first single values, without the keys and headings that name them."""
+
+    def walk(item: Any) -> Iterator[Any]:
+        if isinstance(item, pd.DataFrame | pd.Series):
+            item = item.head(most).to_numpy(object).tolist()
+        if isinstance(item, Mapping | list | tuple | set):
+            for each in item.values() if isinstance(item, Mapping) else item:
+                yield from walk(each)
+        else:
+            yield plain(item)
+
+    return list(itertools.islice(walk(value), most))
 
 
 def as_text(value: Any) -> str:

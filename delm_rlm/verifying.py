@@ -52,8 +52,9 @@ async def _problem(run: Run, entry: Entry, seconds: float) -> str | None:
         quotes.check([quote.text for quote in entry.quotes if quote.row is not None], run.input, [])
         if entry.cells or entry.joins:
             evidence = context.evidence([entry])
-            value, _ = await replay.reproduce(run, entry, Readings(dict(entry.reads), evidence))
-            if not values.same(stored, value):
+            async with replay.reproduced(run, entry, Readings(dict(entry.reads), evidence)) as (value, _):
+                is_same = values.same(stored, value)
+            if not is_same:
                 was, now = (values.preview(values.decode(each), 200) for each in (stored, value))
                 has_labels = any(isinstance(each, Judged) for each in evidence)
                 cause = "stored judgements have changed" if has_labels else "its code differs in effect"

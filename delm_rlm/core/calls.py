@@ -1,5 +1,6 @@
 """Serving a kernel's calls: each goes to its toolkit's handler, or to one of the core's here."""
 
+from dataclasses import replace
 from functools import cache, partial
 from typing import Annotated, Any
 
@@ -10,10 +11,11 @@ from pydantic import Field, ValidationError, validate_call
 from delm_rlm import values
 from delm_rlm.core import delegation
 from delm_rlm.core.board.tasks import Brief, Cell
+from delm_rlm.core.in_kernel.ledger.seen import Remark, listed
 from delm_rlm.core.replies import NoReply
 from delm_rlm.core.run import Run
 from delm_rlm.core.toolkit import Handler
-from delm_rlm.core.trace import Proposal, ProposalKind, Trace
+from delm_rlm.core.trace import Outcome, Probed, Proposal, ProposalKind, Trace
 from delm_rlm.errors import InputError
 
 Name = Annotated[str, Field(pattern=r"^(\w[\w .:/-]{0,79})?$")]
@@ -71,12 +73,13 @@ class _CoreCalls:
         self._run, self._context = run, run.board.context
 
     def handlers(self) -> dict[str, Handler]:
-        own = (self.setup, self.names, self.read, self.source, self.propose, self.add_task, self.tie)
-        return {handler.__name__: handler for handler in own}
+        own = (self.setup, self.names, self.read, self.source, self.propose, self.add_task)
+        watching = (self.ledger, self.probed)
+        return {handler.__name__: handler for handler in (*own, *watching)}
 
     async def setup(self, trace: Trace, _: Tables) -> Message:
         modules = [[each.module, list(each.names)] for each in self._run.kernel_names()]
-        return Message({"rows": trace.task.rows, "modules": modules})
+        return Message({"rows": trace.task.rows, "modules": modules, "is_watched": trace.is_watched})
 
     async def names(self, trace: Trace, _: Tables) -> Message:
         return Message([entry.name for entry in self._run.view.entries(trace.task)])
@@ -99,7 +102,6 @@ class _CoreCalls:
         trace: Trace,
         tables: Tables,
         kind: ProposalKind,
-        line: int,
         value: Any,
         cites: Annotated[list[str], Field(max_length=100)],
         name: Name = "",
@@ -112,7 +114,7 @@ class _CoreCalls:
             raise CallError(f"the value cannot be read: {error}") from None
         toolkits = self._run.toolkits
         found = [next(filter(None, (each.cite(trace, cite) for each in toolkits)), cite) for cite in cites]
-        trace.step.propose(Proposal(kind, line, message, name, text, found, question))
+        trace.step.propose(Proposal(kind, message, name, text, found, question))
         return Message()
 
     async def add_task(
@@ -122,7 +124,23 @@ class _CoreCalls:
         trace.step.propose(partial(delegation.subtask, trace.task, name, brief, cell, after, payload))
         return Message()
 
-    async def tie(self, trace: Trace, _: Tables, tied: list[str]) -> Message:
-        if len(trace.step.ties) < 5:
-            trace.step.ties.append([name[:80] for name in tied[:10]])
+    async def ledger(
+        self,
+        trace: Trace,
+        _: Tables,
+        remarks: Annotated[list[Remark], Field(max_length=100)],
+        misses: list[tuple[list[str], set[str]]],
+    ) -> Message:
+        """`misses` are names that the statement looked for in vain, each with those that were there."""
+        trace.step.remarks += [replace(each, text=values.shorten(each.text, 400)) for each in remarks]
+        for absent, among in misses:
+            closed = [names for names in self._run.closed_sets(trace) if among <= set(names)]
+            if closed and (unknown := set(absent).difference(*closed)):
+                raise CallError(
+                    f"there is no label {listed(sorted(unknown))}: they are {listed(closed[-1], 30)}"
+                )
+        return Message()
+
+    async def probed(self, trace: Trace, _: Tables, outcomes: list[list[Outcome]], about: str) -> Message:
+        trace.probed = Probed(outcomes, values.shorten(about, 300))
         return Message()

@@ -141,7 +141,7 @@ class Conversation:
 
 def _trouble(verdicts: Verdicts) -> str:
     """Other peers may read this, so it names the check and not the rejected value."""
-    if checks := [rejection.check for _, rejection in verdicts.by_title if rejection]:
-        return f"the {checks[-1]} check rejected it"
-    errors = [step.error for step in verdicts.steps if step.error]
-    return f"the cell failed: {values.shorten(errors[0], 600)}" if errors else "the cell gave no answer"
+    if errors := [step.error for step in verdicts.steps if step.error]:
+        return f"the cell failed: {values.shorten(errors[0], 600)}"
+    checks = [rejection.check for _, rejection in verdicts.by_title if rejection]
+    return f"the {checks[-1]} check rejected it" if checks else "the cell gave no answer"

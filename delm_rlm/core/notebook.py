@@ -7,17 +7,16 @@ from contextlib import suppress
 from functools import partial
 from typing import Self
 
-from delm_rlm.core import calls
+from delm_rlm.core import calls, in_kernel
 from delm_rlm.core.board.tasks import Task
 from delm_rlm.core.kernels import Kernel, NodeLost
 from delm_rlm.core.run import Run
 from delm_rlm.core.syntax import UNREADABLE, statements, syntax_tree
-from delm_rlm.core.trace import Mode, Readings, Step, Trace
+from delm_rlm.core.trace import Mode, Probed, Readings, Step, Trace
 
 EAGER_CONTEXT_BYTES = 8 * 2**20
 MAX_LOST_NODES = 3
 """For one statement, which may be what kills them."""
-_NAMES = "__import__('sys').modules['delm_rlm.core.in_kernel.names']"
 
 
 class Notebook:
@@ -78,8 +77,10 @@ class Notebook:
             with suppress(Exception, asyncio.CancelledError):
                 await starting.result().close()
 
-    async def _trusted(self, kernel: Kernel, call: str) -> None:
-        await kernel.run(f"{_NAMES}.{call}", echo=False, trusted=True)
+    async def _trusted(self, kernel: Kernel, call: str, module: str = "names") -> None:
+        await kernel.run(
+            f"__import__('sys').modules['{in_kernel.__name__}.{module}'].{call}", echo=False, trusted=True
+        )
 
     async def _begin_cell(self, kernel: Kernel, cell: list[str]) -> None:
         await self._trusted(kernel, f"begin_cell(globals(), {_names_context(cell)})")
@@ -91,6 +92,14 @@ class Notebook:
             await self._trusted(await self.warm(), "start(globals())")
         except NodeLost:
             await self._stop()  # the next kernel starts on this slice
+
+    async def probe(
+        self, cells: list[list[str]], change: str, size: int, keeps_index: bool, seed: int
+    ) -> Probed:
+        """Afterwards the kernel is fit only for more probes."""
+        self.trace.step, self.trace.probed = Step(0, ""), Probed()
+        await self._trusted(await self.warm(), f"run{cells, change, size, keeps_index, seed!r}", "probes")
+        return self.trace.probed
 
     async def run(self, code: str) -> list[Step]:
         try:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from delm_rlm.concurrency import all_of
 from delm_rlm.core.board import Board
-from delm_rlm.core.board.entries import Basis, Evidence, Reuse
+from delm_rlm.core.board.entries import Basis, Evidence, Reuse, Status
 from delm_rlm.errors import DelmError
 from delm_rlm.llm import Models, Overflow, Refused, Reply, Role, count_tokens
 from delm_rlm.llm.tokens import Messages
@@ -33,6 +33,10 @@ class FreeReplies(Evidence, kind="free replies"):
     @property
     def reuse(self) -> Reuse:
         return "same models"
+
+    @property
+    def status(self) -> Status:
+        return "estimate"
 
     @classmethod
     def describe(cls, basis: Basis) -> list[str]:

@@ -13,6 +13,7 @@ from delm_rlm.core.board.view import View
 from delm_rlm.core.kernels import Kernels
 from delm_rlm.core.replies import StoredReplies
 from delm_rlm.core.toolkit import KernelNames, Toolkit
+from delm_rlm.core.trace import Trace
 from delm_rlm.inputs import Input
 from delm_rlm.llm import Models
 
@@ -62,6 +63,9 @@ class Run:
 
     def reserved_names(self) -> set[str]:
         return {*in_kernel.INPUT, *(name for each in self.kernel_names() for name in each.names)}
+
+    def closed_sets(self, trace: Trace) -> list[Sequence[str]]:
+        return [names for toolkit in self.toolkits for names in toolkit.closed_sets(trace)]
 
     def open_questions(self, task: Task) -> list[int]:
         return [n for n in task.questions if task.attempt not in self.board.record.outcomes(n)]

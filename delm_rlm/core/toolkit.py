@@ -56,7 +56,18 @@ class Toolkit(Protocol):
         return None
 
     def check(self, trace: Trace, steps: Sequence[Step], basis: Basis) -> list[str]:
-        """Raise Rejection, or give what the reviewer should know of a computed value."""
+        """Raise Rejection, or give its findings on a computed value."""
+        return []
+
+    def for_reviewer(self, basis: Basis) -> list[str]:
+        return []
+
+    def probes(self, steps: Sequence[Step]) -> list[tuple[str, str]]:
+        """Changes that its side of the kernel can make, each with the finding if the value stays the same."""
+        return []
+
+    def closed_sets(self, trace: Trace) -> list[Sequence[str]]:
+        """Sets of names that this kernel may hold. To look among them for any other name is an error."""
         return []
 
     def is_stale(self, evidence: Evidence) -> bool:

@@ -2,12 +2,13 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from delm_sandbox import CallError, Message
 
 from delm_rlm.core.board.entries import Evidence, Quote
 from delm_rlm.core.board.tasks import Task
+from delm_rlm.core.in_kernel.ledger.seen import Remark
 from delm_rlm.core.rejection import Warnings
 
 MAX_PROPOSALS = 200
@@ -21,7 +22,6 @@ class Proposal:
     """A call of `share`, `answer` or `note`."""
 
     kind: ProposalKind
-    line: int
     value: Message
     name: str
     text: str
@@ -46,7 +46,8 @@ class Step:
     """What a call could not deliver. The code may go on without it, unverified."""
     passages: list[tuple[str, str]] = field(default_factory=list)
     """Texts from outside the input that may be quoted, each after where it is from."""
-    ties: list[list[str]] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
+    """Its part of the ledger. They come from the kernel, so they can only count against a value."""
     proposals: list[Proposal] = field(default_factory=list)
     new_tasks: list[Callable[[], Task]] = field(default_factory=list)
     """Each is made when the cell has ended, and may raise Rejection then."""
@@ -67,6 +68,21 @@ def by_cell(steps: list[Step]) -> list[list[str]]:
     return list(cells.values())
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """A value, as a probe reports it."""
+
+    digest: str
+    leaves: list[Any]
+
+
+@dataclass(frozen=True)
+class Probed:
+    outcomes: list[list[Outcome]] = field(default_factory=list)
+    """For each statement that it reached, those of its proposals."""
+    about: str = ""
+
+
 @dataclass
 class Readings:
     """What a kernel has read, so that a replay reads the same."""
@@ -82,6 +98,9 @@ class Trace:
         self.task, self.mode, self.readings = task, mode, readings
         self.step = Step(0, "")
         """The statement that is running."""
+        self.is_watched = mode == "live"
+        self.probed: Probed | None = None
+        """Set from the start of the first probe."""
         self.has_model = False
         """A model writes the cells, and so can be told things."""
         self.shown: dict[str, str] = {}

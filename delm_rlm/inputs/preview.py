@@ -1,6 +1,8 @@
 """The input as a prompt shows it: enough to write code against, in a size that does not grow with it."""
 
 import json
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,12 +15,7 @@ from delm_rlm.inputs.model import TEXT, Input
 from delm_rlm.values import shorten
 
 _HEAD, _TAIL, _COLUMNS, _FILES, _FEW_VALUES, _ROWS_SCANNED = 6, 4, 60, 20, 12, 200_000
-
-
-def columns_of(input: Input) -> str:
-    if input.is_text:
-        return f"a text of {len(input.rows):,} lines"
-    return f"a table of {len(input.rows):,} rows: {shorten(', '.join(input.rows.column_names), 600)}"
+_ROWS_COUNTED, _ROWS_SHAPED = 50_000, 1000
 
 
 def _column(input: Input, name: str) -> str:
@@ -54,8 +51,40 @@ def _row(input: Input, position: int, width: int) -> str:
     return f"{position}| {shorten(json.dumps(cells, ensure_ascii=False, default=str), 600)}"
 
 
-def sample_row(input: Input) -> str:
-    return _row(input, len(input.rows) // 2, 240) if len(input.rows) else ""
+def for_review(input: Input, code: str) -> str:
+    """Each column's type and gaps, and for the texts that the code names, one of each shape."""
+    rows = input.rows
+    if input.is_text:
+        return f"a text of {len(rows):,} lines, such as:\n" + "\n".join(_shapes(rows["text"], 3, 240))
+    lines = (
+        _column(input, name) + _spread(rows[name], name in code) for name in rows.column_names[:_COLUMNS]
+    )
+    return f"a table of {len(rows):,} rows:\n" + "\n".join(lines)
+
+
+def _spread(column: pa.ChunkedArray, is_used: bool) -> str:
+    kind = column.type
+    is_ordered = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_timestamp(kind)
+    if not (is_ordered or kind == TEXT):
+        return ""
+    distinct = pc.count_distinct(column).as_py() if len(column) <= _ROWS_COUNTED else None
+    spread = f", {distinct:,} distinct" if distinct else ""
+    if is_used and is_ordered:
+        return spread + ", from {min} to {max}".format(**pc.min_max(column).as_py())
+    if is_used and (distinct is None or distinct > _FEW_VALUES):
+        return f"{spread}, such as {json.dumps(_shapes(column, 2, 80), ensure_ascii=False)}"
+    return spread
+
+
+def _shapes(column: pa.ChunkedArray, words: int, width: int) -> list[str]:
+    """Texts whose first words are of different shapes, the most common first."""
+    examples: dict[str, list[str]] = defaultdict(list)
+    step = max(1, len(column) // _ROWS_SHAPED)
+    for text in filter(None, (column[at].as_py() for at in range(0, len(column), step))):
+        shape = re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", " ".join(text[:80].split()[:words])))
+        examples[shape].append(text)
+    common = sorted(examples.values(), key=len, reverse=True)[: 3 if words > 2 or len(examples) > 6 else 6]
+    return [shorten(" ".join(texts[len(texts) // 2].split()), width) for texts in common]
 
 
 def preview(input: Input, ranges: Sequence[Sequence[int]] | None = None) -> str:

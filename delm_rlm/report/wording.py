@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _MEANINGS = {
     "verified": "computed by code that passed all checks",
-    "supported": "a reading of the text, whose quotes are real and passed review",
+    "supported": "a model's words, which passed review, with real quotes and a source for each figure",
     "estimate": "a small local model labelled the rows",
     "unverified": "a best effort that did not pass the checks",
     "failed": "there is no answer",
@@ -65,6 +65,10 @@ def money(used: dict[str, Any]) -> str:
 def meaning(answer: Answer[Any]) -> str:
     if answer.status == "estimate" and any("random sample" in line for line in answer.scope):
         return "only a random sample was labelled, and any range covers sampling only"
+    if answer.status == "estimate" and answer.entry and answer.entry.cells:
+        return "it rests on a sample, or on a model's free-form replies, which nothing checked"
+    if answer.status == "verified" and answer.findings:
+        return "computed by code that passed the checks, with findings to read before you quote it"
     return _MEANINGS[answer.status]
 
 
@@ -76,7 +80,9 @@ def grounds(answer: Answer[Any]) -> list[str]:
     """What the answer rests on, and how far its labels and attempts agree."""
     from delm_rlm.toolkits.semantic.audit import LOW_AGREEMENT
 
-    lines = [sentence("; ".join(answer.scope))] if answer.scope else []
+    scope = [line for line in answer.scope if line not in answer.findings]
+    lines = [sentence("; ".join(scope))] if scope else []
+    lines += [sentence(f"Finding: {one_line(finding)}") for finding in answer.findings]
     for audit in answer.audits:
         lines.append(
             f"Audit: a second model agreed on {audit['agreed']} of {audit['sampled']} sampled rows "

@@ -11,6 +11,7 @@ import socket
 import sys
 import types
 import warnings
+from contextlib import nullcontext
 from typing import Any
 
 import zmq
@@ -40,16 +41,17 @@ class PlainPython(Kernel):
         cell_meta = self.get_parent("shell")["metadata"]
         reply = {"status": "ok"}
         try:
+            around = None if cell_meta["trusted"] else guest.around_cells
             if not cell_meta["trusted"]:
                 policy.check(code, self._variables)
-            with _reserve():
-                self._run(code, cell_meta["echo"])
+            tree = ast.parse(code, "<cell>")
+            with _reserve(), around(tree, self._variables) if around else nullcontext():
+                self._run(tree, cell_meta["echo"])
         except BaseException as error:
             reply = {"status": "error", "ename": type(error).__name__, "evalue": _describe(error)}
         return {**reply, "output": self._output.take().encode(errors="replace").decode()}
 
-    def _run(self, code: str, echo: bool) -> None:
-        tree = ast.parse(code, "<cell>")
+    def _run(self, tree: ast.Module, echo: bool) -> None:
         last = None
         if echo and tree.body and isinstance(final := tree.body[-1], ast.Expr):
             last = compile(ast.Expression(final.value), "<cell>", "eval")

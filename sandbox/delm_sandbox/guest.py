@@ -1,12 +1,15 @@
 """Calls to the host, for code that runs inside a kernel."""
 
+import ast
 import itertools
 import os
 import socket
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from queue import SimpleQueue
+from typing import Any
 
 from delm_sandbox import wire
 from delm_sandbox.errors import CallError
@@ -55,6 +58,9 @@ def _repeat(step: Callable[[], None]) -> None:
 
 
 _line: _Line | None = None
+
+around_cells: Callable[[ast.Module, dict[str, Any]], AbstractContextManager[None]] | None = None
+"""Each cell that is not trusted runs inside this. It gets the cell's tree, to change, and the variables."""
 
 
 def connect(host: socket.socket) -> None:

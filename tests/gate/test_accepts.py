@@ -6,6 +6,7 @@ import pytest
 from scripted import LABELS
 
 TOPIC = f"topic = label(rows.body, {LABELS!r})\n"
+LOOK = "print(rows.head(50))"
 LOG = (
     "Export of the day\n\n"
     + "\n".join(f"{n} {'WARN' if n % 3 else 'INFO'} message {n}" for n in range(30))
@@ -101,6 +102,27 @@ ORDINARY = {
         "answer(pd.cut(rows.id, [-1, 19, 200]).value_counts().sort_index().to_frame().reset_index().shape)",
         (2, 2),
     ),
+    "windows that overlap": ("answer(rows.iloc[:60].id.mean() - rows.iloc[30:90].id.mean())", -30),
+    "a default argument": ("def size(table=rows):\n    return len(table)\nanswer(size())", 120),
+    "a query that names a variable": ("wanted = 'EU'\nanswer(len(rows.query('region == @wanted')))", 30),
+    "a shuffle that changes nothing": ("answer(len(rows.sample(frac=1)))", 120),
+    "a label that no row has": (
+        f"t = label(rows.body[rows.id % 3 == 0], {LABELS!r})\n"
+        "answer([(t == 'bug').sum(), Counter(t)['other']])",
+        [0, 0],
+    ),
+    "other words beside labels": (
+        TOPIC + "n = topic.value_counts().reindex(['bug', 'other']).rename('n') - 40\nseen = {}\n"
+        "for t in topic.where(rows.id < 3, 'late'):\n    seen[t] = seen.get(t, 0) + 1\n"
+        "answer([n.agg('min'), seen['late'], topic.duplicated(keep='first').sum(), "
+        "topic.str.contains('bil').sum()])",
+        [0, 117, 117, 40],
+    ),
+    "syntax that the ledger leaves alone": (
+        "grid = np.array([rows.id, rows.id])\nmatch [*grid[:, 1:3].sum(axis=0).tolist()]:\n"
+        "    case [a, b] if (n := a + b) > 0:\n        answer(f'{n:>{a}}')",
+        " 6",
+    ),
     "a dataclass": (
         "from dataclasses import dataclass\n@dataclass\nclass Total:\n    rows: int\n"
         "answer(Total(len(rows)))",
@@ -109,18 +131,11 @@ ORDINARY = {
 }
 
 
-def test_ordinary_code_passes_at_the_first_try(model, workspace):
-    ws = workspace()
-    for name, (code, expected) in ORDINARY.items():
-        model.plan(name, code)
-        answer = ws.ask(name)
-        assert (name, answer.status, answer.best_effort, model.rejections()) == (
-            name,
-            "verified",
-            expected,
-            [],
-        )
-    assert len(model.of("turn")) == len(ORDINARY)
+@pytest.mark.parametrize("name", ORDINARY)
+def test_ordinary_code_passes_at_the_first_try(desk, name):
+    code, expected = ORDINARY[name]
+    answer = desk.ask(code)
+    assert (answer.status, answer.best_effort, desk.model.rejections()) == ("verified", expected, [])
 
 
 @pytest.mark.parametrize(
@@ -134,13 +149,27 @@ def test_ordinary_code_passes_at_the_first_try(model, workspace):
             "answer(f'Top 3: {((rows.created.dt.month - 1) // 3 + 1).max()}')",
             "Top 3: 2",
         ),
+        (LOOK, "answer((rows.created.max() - rows.created.min()).days // 14)", 10),
+        (LOOK, "answer(f'{(rows.id < 15).sum()} took under 15 min')", "15 took under 15 min"),
+        (
+            LOOK,
+            "LIMIT = 45\nanswer({'limit': LIMIT, 'over': (rows.id > LIMIT).sum()})",
+            {"limit": 45, "over": 74},
+        ),
     ],
-    ids=["a key seen earlier", "a column added earlier", "a cell that failed late", "small constants"],
+    ids=[
+        *("a key seen earlier", "a column added earlier", "a cell that failed late", "small constants"),
+        *("a divisor that was printed", "a bound in words", "a bound in the value"),
+    ],
 )
-def test_a_second_cell_builds_on_the_first(model, workspace, look, then, expected):
-    model.plan("Q", look, then)
-    assert workspace().ask("Q").value == expected
-    assert model.rejections() == []
+def test_a_second_cell_builds_on_the_first(desk, look, then, expected):
+    answer = desk.ask(look, then)
+    assert (answer.status, answer.value, answer.findings, desk.model.rejections()) == (
+        "verified",
+        expected,
+        [],
+        [],
+    )
 
 
 def test_a_header_and_an_abandoned_parse_are_no_gap(model, workspace):

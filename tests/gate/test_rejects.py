@@ -1,6 +1,7 @@
 """Each check rejects, says why, and then admits the corrected proposal."""
 
 import io
+import re
 import threading
 
 import pytest
@@ -65,7 +66,6 @@ FAULTS = {
         "coverage",
         "went on without it",
     ),
-    "a misspelt label": ([COUNT_BILLING.replace("== 'billing'", "== 'Billing'")], "coverage", "did you mean"),
     "a tie hidden by mode": ([f"answer(label(rows.body, {LABELS!r}).mode()[0])"], "ties", "are tied"),
     "a tie hidden by sorted": (
         [f"c = Counter(label(rows.body, {LABELS!r}))\nanswer(sorted(c.items(), key=lambda p: -p[1])[0][0])"],
@@ -96,11 +96,6 @@ FAULTS = {
         "coverage",
         "from row 119",
     ),
-    "plain slices that miss a row": (
-        ["answer(len(rows.iloc[:50]) + len(rows.iloc[51:]))"],
-        "coverage",
-        "gap",
-    ),
     "tasks over slices with a gap": (
         ["add_task('n', cell='answer(len(rows))', over=[(0, 60), (61, 120)])"],
         "coverage",
@@ -116,6 +111,49 @@ FAULTS = {
         [f"c = Counter(label(rows.body, {LABELS!r}))\nanswer(max(c, key=c.get))"],
         "ties",
         "are tied",
+    ),
+    "a top two that hangs on a tie": (
+        ["answer(rows.groupby(rows.id % 3).size().rename({0: 'a', 1: 'b', 2: 'c'}).nlargest(2))"],
+        "ties",
+        "a, b, c are tied at 40, and the code takes only a, b",
+    ),
+    "a tie in a sorted table": (
+        [
+            "n = pd.DataFrame({'who': list('abc'), 'n': [len(rows), 5, len(rows)]})\n"
+            "answer(n.sort_values('n').who.iloc[-1])"
+        ],
+        "ties",
+        "a, c are tied",
+    ),
+    "a tie behind a key function": (
+        [f"t = list(label(rows.body, {LABELS!r}))\nanswer(max(sorted(set(t)), key=t.count))"],
+        "ties",
+        "are tied",
+    ),
+    "a tie behind a position": (
+        [f"n = label(rows.body, {LABELS!r}).value_counts()\nanswer(n.index[np.argmax(n)])"],
+        "ties",
+        "are tied",
+    ),
+    "a misuse that is swallowed": (
+        [f"try:\n    n = len(label(rows, {LABELS!r}))\nexcept TypeError:\n    n = 0\nanswer(n)"],
+        "coverage",
+        "went on without it",
+    ),
+    "prose with a figure of its own": (
+        ["answer(f'Of {len(rows)} tickets, roughly 75 came from unhappy long-standing customers.')"],
+        "derived",
+        "75 is typed in",
+    ),
+    "prose with an invented quote": (
+        ["answer(f'{len(rows)} tickets, as in \"we never give a refund\"')"],
+        "quotes",
+        "not in the input",
+    ),
+    "a gist that names another winner": (
+        ["share('top', key_of_max(rows.region.value_counts()), 'EU is the largest region')"],
+        "gist",
+        "it names 'EU', but the value is \"US\"",
     ),
     "an invented quote": (
         ["answer('refunds', cites=['we never give a refund'])"],
@@ -143,14 +181,47 @@ FAULTS = {
 }
 
 
-def test_faults_are_rejected_with_a_reason_and_corrections_admitted(model, workspace):
-    ws = workspace()
-    for name, (cells, check, reason) in FAULTS.items():
-        model.requests.clear()
-        model.plan(name, *cells, COUNT_BILLING)
-        answer = ws.ask(name)
-        assert (name, set(model.rejections()), answer.status, answer.value) == (name, {check}, "verified", 40)
-        assert reason in model.of("turn")[-1].last, name
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_is_rejected_with_a_reason_and_its_correction_admitted(desk, name):
+    cells, check, reason = FAULTS[name]
+    answer = desk.ask(*cells, COUNT_BILLING)
+    assert (set(desk.model.rejections()), answer.status, answer.value) == ({check}, "verified", 40)
+    assert reason in desk.model.of("turn")[-1].last
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "(topic == 'biling').sum()",
+        "(topic != 'Billing').sum()",
+        "topic.isin(['bug', 'Billing']).sum()",
+        "np.isin(topic, ['Billing']).sum()",
+        "rows.assign(t=topic).t.eq('Billing').sum()",
+        "topic.value_counts().get('Billing', 0)",
+        "topic.value_counts().reindex(['Billing', 'bug'])",
+        "Counter(topic)['Billing']",
+        "list(topic).count('Billing')",
+        "sum(each in ('bug', 'Billing') for each in topic)",
+        "[(topic == name).sum() for name in ('bug', 'Billing')]",
+    ],
+)
+def test_a_label_that_does_not_exist_is_an_error_in_the_cell(desk, use):
+    answer = desk.ask(
+        f"topic = label(rows.body, {LABELS!r})\ntry:\n    print({use})\nexcept Exception:\n    pass",
+        COUNT_BILLING,
+    )
+    assert re.search(
+        r"there is no label '[Bb]ill?ing': they are 'billing', 'bug', 'other'", desk.model.of("turn")[1].last
+    )
+    assert answer.value == 40
+
+
+def test_labels_from_another_question_are_closed_too(model, workspace):
+    model.plan("first", f"share('topics', label(rows.body, {LABELS!r}), 'Topics')\nanswer(len(rows))")
+    model.plan("second", "answer((shared['topics'] == 'Bug').sum())")
+    (ws := workspace(max_turns=1)).ask("first")
+    answer = ws.ask("second")
+    assert (answer.status, "there is no label 'Bug'" in answer.reason) == ("failed", True)
 
 
 def test_a_parse_that_drops_records(model, workspace):
@@ -189,7 +260,11 @@ def test_doubts_are_raised_once(model, workspace):
     model.plan("Q", f"answer(label(rows.body, {LABELS!r}).value_counts().sort_index().idxmax())")
     answer = workspace().ask("Q")
     assert (model.rejections(), answer.value) == (["ties"], "billing")
-    assert "billing, bug, other are tied" in answer.scope
+    assert (
+        answer.findings
+        == answer.scope[1:]
+        == ["billing, bug, other are tied at 40, and the code takes only billing"]
+    )
 
 
 def test_a_rejected_share_does_not_block_the_answer(model, workspace):

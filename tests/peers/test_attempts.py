@@ -3,6 +3,8 @@ import threading
 import pytest
 from scripted import cell
 
+from delm_rlm.core.agreement import alike
+
 SIZE, WRONG = "answer(len(rows))", "answer(len(rows) - 1)"
 
 
@@ -36,12 +38,15 @@ def test_a_second_attempt_reads_the_firsts_dead_end_before_its_next_turn(model, 
             ["print(rows.id.nunique())", f"note('FACT', 'One attempt dropped a row of the 120')\n{SIZE}"],
             "verified",
         ),
+        (["print(len(rows))", f"note('FACT', 'The table has a region column')\n{SIZE}"], "unverified"),
+        (["print(len(rows))", f"note('FACT', 'Each attempt was quick')\n{SIZE}"], "unverified"),
         ([SIZE], "unverified"),
         (["rows.nope"], "unverified"),
     ],
-    ids=["explained", "only picked", "failed"],
+    ids=["explained", "a note on something else", "a note that explains nothing", "only picked", "failed"],
 )
 def test_attempts_that_differ_are_verified_only_once_the_cause_is_found(model, workspace, settling, status):
+    model.review = lambda request: "REJECT no cause" if "Note: Each attempt" in request.last else "ACCEPT"
     model.plan("attempt 1", WRONG)
     model.plan("attempt 2", SIZE)
     model.plan("but disagree", *settling)
@@ -62,3 +67,23 @@ def test_a_constraint_never_folds_away(model, workspace):
     assert ws.ask("second").value == 120
     prompt = model.of("turn")[-1].last
     assert (rule in prompt, "folded away" in prompt, '"part 0"' in prompt) == (True, True, False)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "agree"),
+    [
+        (8.500000000000002, 8.500000000000004, True),
+        ({"mean": [8.500000000000002]}, {"mean": [8.5]}, True),
+        (8.5, 8.51, False),
+        (10**12, 10**12 + 1, False),
+        ({"billing": 40, "bug": 30}, {"defects": 30, "Billing issues": 40}, True),
+        ({"billing": 40, "bug": 30}, [{"topic": "bug", "n": 30}, {"topic": "billing", "n": 40}], True),
+        ({"billing": 40, "bug": 30}, {"defects": 40, "Billing issues": 30}, False),
+        ({"EU": 30, "US": 90}, {"EU": 90, "US": 30}, False),
+        ({"c1": 5, "Ann": 4}, {"c1": 5, "Bo": 4}, False),
+        (["a", "b"], ["b", "a"], False),
+    ],
+)
+def test_what_counts_as_the_same_answer(first, second, agree):
+    codes = "label(t, ['billing', 'bug'])", "label(t, ['Billing issues', 'defects'])"
+    assert alike(first, second, *codes) == alike(second, first, *codes[::-1]) == agree

@@ -96,3 +96,22 @@ def test_verify_needs_no_endpoint_and_names_what_changed(
     calls, done = len(model.requests), cli("verify")
     assert (done.returncode, len(model.requests)) == (int(bool(cause)), calls)
     assert cause in done.stderr if cause else "reproduced" in done.stdout
+
+
+def test_corrections_leave_no_gist_and_no_prose_with_its_old_words(model, workspace, tmp_path):
+    counts = f"n = label(rows.body, {LABELS!r}).value_counts()\n"
+    level = "share('level', bool(n.nunique() == 1), 'All topics are equally common')\n"
+    model.plan(
+        "first",
+        counts + level + "answer(f'Billing, at {n.billing}, is just as common as every other topic.')",
+    )
+    model.plan("second", "answer(len(rows))")
+    ws, out = workspace(), tmp_path / "out.csv"
+    assert ws.ask("first").status == "supported"
+    ws.tally("body", LABELS, out=out)
+    out.write_text(out.read_text().replace("release 2,other", "release 2,billing"))
+    ws.tally("body", LABELS, corrections=out)
+    ws.ask("second")
+    assert 'shared["level"] (bool): recomputed from newer labels: false' in model.of("turn")[-1].last
+    model.plan("first", counts + "answer(n.billing)")
+    assert ws.ask("first").value == 41

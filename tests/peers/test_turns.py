@@ -136,7 +136,10 @@ def test_an_answer_that_reads_the_clock_is_not_reused(model, workspace):
 
 
 def test_a_statement_past_its_proposals_may_still_make_other_calls(model, workspace):
-    too_many = "for n in range(201):\n    try:\n        add_task('')\n    except Exception:\n        print(n, list(shared))"
+    too_many = (
+        "for n in range(201):\n    try:\n        add_task('')\n"
+        "    except Exception:\n        print(n, list(shared))"
+    )
     model.plan("Q", too_many, "answer(len(rows))")
     assert workspace().ask("Q").value == 120
     assert model.of("turn")[1].last.startswith("Output:\n200 []\n")

@@ -58,6 +58,8 @@ class Entry:
     """The value is its reads, joined in order."""
     quotes: list[Quote] = field(default_factory=list)
     ties: list[str] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
+    """What else its code was seen to do that a reader should know, in plain words."""
     missing: list[str] = field(default_factory=list)
     """Why it is only `unverified`."""
     listed: bool = True
@@ -120,10 +122,15 @@ class Basis:
     def of(self, kind: type[E]) -> list[E]:
         return [each for each in self.evidence if isinstance(each, kind)]
 
-    def describe(self) -> list[str]:
+    def scope(self) -> list[str]:
         kinds = sorted({type(each) for each in self.evidence}, key=lambda kind: kind.position)
-        ties = [tie for entry in self.entries for tie in entry.ties]
-        return [line for kind in kinds for line in kind.describe(self)] + ties
+        return [line for kind in kinds for line in kind.describe(self)]
+
+    def describe(self) -> list[str]:
+        return self.scope() + [tie for entry in self.entries for tie in entry.ties]
+
+    def findings(self) -> list[str]:
+        return list(dict.fromkeys(line for each in self.entries[::-1] for line in each.ties + each.findings))
 
 
 def evidence_to_bytes(evidence: Iterable[Evidence]) -> bytes:

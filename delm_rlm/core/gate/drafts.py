@@ -25,6 +25,8 @@ class Draft:
     """It is what its task was asked for."""
     steps: list[Step] = field(default_factory=list)
     """The statements that it depends on. Empty for prose."""
+    is_prose: bool = False
+    """Code made it, but it holds words of the model's own."""
     evidence: list[Evidence] = field(default_factory=list)
     rejection: Rejection | None = None
 

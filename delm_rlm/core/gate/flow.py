@@ -4,7 +4,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from delm_rlm.core.in_kernel import PROPOSERS
+from delm_rlm.core.in_kernel import ASIDES, INPUT, PROPOSERS
 from delm_rlm.core.syntax import syntax_tree
 from delm_rlm.core.trace import Step
 
@@ -36,7 +36,7 @@ _LOOKS = {
     ),
     *("count", "tolist", "to_string", "to_dict", "sort_values", "sort_index", "most_common", "reset_index"),
 }
-_READERS = {"print", "display", "len", *PROPOSERS}
+_READERS = {"len", *ASIDES, *PROPOSERS}
 _FUNCTIONS = (ast.FunctionDef, ast.Lambda, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
@@ -140,6 +140,16 @@ def _mutated(tree: ast.AST) -> set[str]:
     return {name for name in names if name}
 
 
+def without_asides(tree: ast.AST) -> ast.AST:
+    """The same tree, less what goes into no value: prints, notes, gists and cites."""
+    for call in [node for node in ast.walk(tree) if isinstance(node, ast.Call)]:
+        name = getattr(call.func, "id", "")
+        if (kept := {"answer": 1, "share": 2}.get(name, 0 if name in ASIDES else None)) is not None:
+            call.args = call.args[:kept]
+            call.keywords = [each for each in call.keywords if kept and each.arg in ("name", "value", None)]
+    return tree
+
+
 def rebound_names(steps: Sequence[Step], reserved: set[str]) -> list[str]:
     """The built-in names that these statements gave another meaning, or changed in place."""
     trees = [syntax_tree(step.code).body[0] for step in steps if not step.error]
@@ -180,15 +190,39 @@ class Flow:
 
     def needed(self, target: Step) -> list[Step]:
         """The target and the statements that it depends on, in order."""
-        chosen, wanted, cell = [target], set(self._uses[target]), target.cell
+        return self._followed(target, self._uses[target])[0]
+
+    def reads_data(self, target: Step, asides: bool = False) -> bool:
+        """Whether what it proposes (or with `asides`, prints) can depend on the input, an entry or a tool."""
+        unused = (
+            set() if asides else _uses(self.trees[target]) - _uses(without_asides(syntax_tree(target.code)))
+        )
+        steps, given = self._followed(target, self._uses[target] - unused)
+        is_from_entry = bool(given & {"shared", "unfold", "shared:*"}) and any(step.reads for step in steps)
+        return is_from_entry or bool(given & self.sources)
+
+    def _followed(self, target: Step, wanted: set[str]) -> tuple[list[Step], set[str]]:
+        """The statements that make the wanted names, and the names that none of them makes."""
+        chosen, cell, given = [target], target.cell, set[str]()
         for step in reversed(self.steps[: self.steps.index(target)]):
             if step.cell != cell:
+                given |= wanted & self.reserved
                 # Built-in names were put back in between. Only added columns and shared entries outlive that.
                 wanted, cell = wanted - (self.reserved - {"rows", "shared", "unfold"}), step.cell
             if self._writes[step] & wanted:
                 chosen.append(step)
                 wanted = (wanted - _replaces(self.trees[step])) | self._uses[step]
-        return chosen[::-1]
+        return chosen[::-1], given | wanted
+
+    def put_back(self, steps: Sequence[Step]) -> list[str]:
+        """Findings, where a cell reads the input under a name that an earlier one gave to a part of it."""
+        earlier = [step for step in self.steps if step.cell < steps[-1].cell]
+        rebound = _union(_replaces(self.trees[step]) for step in earlier) & set(INPUT)
+        read = _block_uses([self.trees[step] for step in steps if step.cell == steps[-1].cell])
+        return [
+            f"an earlier cell changed `{name}`, but the last one reads the whole input under that name"
+            for name in sorted(rebound & read)
+        ]
 
 
 def _aliasing(tree: ast.AST) -> Iterable[tuple[str, str]]:

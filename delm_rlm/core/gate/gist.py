@@ -1,18 +1,21 @@
-"""Gist: it is short, and each number in it comes from somewhere."""
+"""Gist: it is short, each number in it comes from somewhere, and it names no rival of its value."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from delm_rlm import values
 from delm_rlm.core.gate import numbers
 from delm_rlm.core.rejection import Rejection
+from delm_rlm.inputs.model import TEXT, Input
 from delm_rlm.llm import count_tokens
 
 MAX_TOKENS = 100
-_ROWS_SEARCHED = 2000
+_ROWS_SEARCHED, _MOST_ADDED, _MOST_NAMES = 2000, 10, 1000
 
 
 def check_length(gist: str) -> None:
@@ -27,6 +30,42 @@ def numbers_of(value: Any) -> str:
     if isinstance(value, pd.DataFrame | pd.Series):
         return f"{value.shape} {values.plain(value.head(_ROWS_SEARCHED))}"
     return f"{values.shape(value)} {values.preview(value, 200_000)}"
+
+
+def totals(quotes: Iterable[str]) -> str:
+    """What the figures in some quotes add up to, and how far apart they are."""
+    figures = [float(figure) for quote in quotes for figure in numbers.stated(quote)][:100]
+    sums = [0.0]
+    for figure in figures[:_MOST_ADDED]:
+        sums += [each + figure for each in sums]
+    differences = (abs(a - b) for a in figures[:_MOST_ADDED] for b in figures[:_MOST_ADDED] if a != b)
+    return " ".join(f"{each:.6f}" for each in {*sums[1:], *differences, *[sum(figures)] * bool(figures)})
+
+
+def check_names(gist: str, value: Any, input: Input, closed_sets: Iterable[Sequence[str]]) -> None:
+    """A value that is one name among others is not described by naming only another of them."""
+
+    def is_named(name: str) -> bool:
+        return name in gist and bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", gist))
+
+    names = [value] if isinstance(value, str) else value if isinstance(value, list | tuple) else []
+    if (
+        not 0 < len(names) <= 10
+        or not all(isinstance(name, str) for name in names)
+        or any(map(is_named, names))
+    ):
+        return
+    columns = (
+        [] if input.is_text else [each.slice(0, 100_000) for each in input.rows.columns if each.type == TEXT]
+    )
+    kinds = [
+        pc.unique(each).drop_null()[:_MOST_NAMES].to_pylist()
+        for each in columns
+        if pc.index(each, names[0]).as_py() >= 0
+    ]
+    for kind in [*kinds, *(each for each in closed_sets if names[0] in each)]:
+        for rival in filter(is_named, filter(str.strip, kind)):
+            raise Rejection("gist", f"it names {rival!r}, but the value is {values.preview(value, 200)}.")
 
 
 def check_numbers(text: str, evidence: Iterable[str]) -> None:

@@ -1,5 +1,6 @@
 """Quotes: each is in the source, word for word and in order. White space and quote marks may differ."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -40,36 +41,48 @@ class Source:
     def _span(self, first: int, stop: int) -> tuple[int, int]:
         return int(self._positions[first]), int(self._positions[stop - 1]) + 1
 
-    def _matches(self, piece: str, start: int, stop: int) -> Iterator[int]:
-        """Whole words only, so that "5 million" is not found in "25 million" or "2.5 million"."""
+    def _matches(self, piece: str, start: int, stop: int, whole_words: bool) -> Iterator[int]:
+        """Whole numbers only, so that "5 million" is not found in "25 million" or "2.5 million"."""
         while (at := self._bare.find(piece, start, stop)) >= 0:
             first, last = self._span(at, at + len(piece))
             before, after = self._text[max(0, first - 2) : first], self._text[last : last + 2]
-            if not _joins(before, piece[0]) and not _joins(after[::-1], piece[-1]):
+            if not _joins(before, piece[0], whole_words) and not _joins(after[::-1], piece[-1], whole_words):
                 yield at
             start = at + 1
 
     def find(self, quote: str) -> tuple[int, int] | None:
-        """The span of a whole quote, or of one given as head…tail. In a short span the two may overlap."""
-        for written in dict.fromkeys([(quote,), tuple(_ELLIPSIS.split(quote))]):
+        """The span of a whole quote, or of one given as head…tail. In a short span the two may overlap.
+
+        A word that the quote cuts is given whole, so that a reader sees "unsafe" where it has "safe".
+        """
+        forms = dict.fromkeys([(quote,), tuple(_ELLIPSIS.split(quote))])
+        for whole_words, written in itertools.product((True, False), forms):
             if not (pieces := [_bare(piece) for piece in written if any(map(str.isalnum, piece))]):
                 continue
-            for head in self._matches(pieces[0], 0, len(self._bare)):
+            for head in self._matches(pieces[0], 0, len(self._bare), whole_words):
                 at, end = head, head + len(pieces[0])
                 for piece in pieces[1:]:
-                    at = next(self._matches(piece, max(at, end - len(piece)) + 1, head + MAX_SPAN), -1)
-                    if at < 0:
+                    after = max(at, end - len(piece)) + 1
+                    if (at := next(self._matches(piece, after, head + MAX_SPAN, whole_words), -1)) < 0:
                         break
                     end = at + len(piece)
                 else:
-                    return self._span(head, end)
+                    return self._widened(*self._span(head, end))
         return None
 
+    def _widened(self, start: int, stop: int) -> tuple[int, int]:
+        text = self._text
+        while start and _joins(text[start - 1], text[start], whole_words=True):
+            start -= 1
+        while stop < len(text) and _joins(text[stop], text[stop - 1], whole_words=True):
+            stop += 1
+        return start, stop
 
-def _joins(outside: str, edge: str) -> bool:
+
+def _joins(outside: str, edge: str, whole_words: bool) -> bool:
     if edge.isdigit() and re.search(r"\d[.,]?\Z", outside):
         return True
-    return edge.isascii() and edge.isalpha() and bool(re.search(r"[A-Za-z]\Z", outside))
+    return whole_words and edge.isascii() and edge.isalpha() and bool(re.search(r"[A-Za-z]\Z", outside))
 
 
 def find(quote: str, text: str) -> tuple[int, int] | None:

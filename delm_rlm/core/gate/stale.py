@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from delm_rlm import values
 from delm_rlm.core.board.entries import Entry
-from delm_rlm.core.gate import numbers, replay, ties
+from delm_rlm.core.gate import findings, replay, typed
 from delm_rlm.core.gate.gate import Gate
+from delm_rlm.core.gate.probes import Probes
 from delm_rlm.core.rejection import Rejection
 from delm_rlm.core.trace import Readings
 
@@ -35,19 +36,23 @@ class Refresher:
         return fresh
 
     async def _run_again(self, entry: Entry, reads: dict[str, int]) -> Entry | None:
-        if not entry.cells and not entry.joins:
+        is_copied = any(findings.COPIED in finding for finding in entry.findings)  # and so out of date now
+        if is_copied or not (entry.cells or entry.joins):
             return None
         try:
-            value, steps = await replay.reproduce(self._run, entry, Readings(reads))
+            async with replay.reproduced(self._run, entry, Readings(reads), watched=True) as (value, clean):
+                decoded, steps, fresh = values.decode(value), list(clean.steps), entry
+                if steps:
+                    probed = Probes(self._run, clean).of(steps[-1], entry.proposal)
+                    fresh = await findings.observed(self._run, entry, decoded, steps, probed, None)
         except Rejection:
             return None
         if any(step.missing for step in steps) and not entry.missing:
             return None  # the new labels lead to rows that nobody has judged yet
-        decoded = values.decode(value)
-        has_figures = entry.kind == "ANSWER" or any(numbers.stated(entry.gist))
-        gist = f"recomputed from newer labels: {values.preview(decoded, 200)}" if has_figures else entry.gist
-        tied = ties.check(decoded, steps)
+        if not values.same(value, self._context.value(entry.id)):
+            if typed.is_prose(decoded, entry.code, "") and entry.status == "supported":
+                return None  # its words were written for the old figures
+            fresh = replace(fresh, gist=f"recomputed from newer labels: {values.preview(decoded, 200)}")
         reads |= {name: number for step in steps for name, number in step.reads.items()}
         evidence = self._context.evidence([entry]) if entry.joins else [e for s in steps for e in s.evidence]
-        fresh = replace(entry, reads=reads, gist=gist, shape=values.shape(decoded), ties=tied)
-        return self._gate.admit(fresh, value, evidence)
+        return self._gate.admit(replace(fresh, reads=reads, shape=values.shape(decoded)), value, evidence)

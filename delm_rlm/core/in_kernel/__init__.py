@@ -3,4 +3,6 @@
 INPUT = ("rows", "context")
 PROPOSERS = ("share", "answer", "note", "add_task")
 NAMES = ("shared", "unfold", "deep_unfold", *PROPOSERS)
-SOURCES = (*INPUT, "shared", "unfold", "deep_unfold")
+SOURCES = (*INPUT, "deep_unfold")
+ASIDES = ("print", "display", "note")
+"""What is passed to these goes into no value."""

@@ -16,13 +16,17 @@ class Data:
     def __init__(self) -> None:
         self.whole = self.rows = pd.DataFrame()
         self.is_text = False
+        self.probe = ""
+        """While a probe runs: how it has changed the input."""
         self._context: str | None = None
 
     def select(self, ranges: Sequence[Sequence[int]] | None) -> None:
         """Make a slice of the input stand for all of it. Rows keep their positions as their index."""
         if ranges is not None:
-            self.rows = self.whole.iloc[slice(*ranges[0]) if len(ranges) == 1 else positions(ranges)]
-            self._context = None
+            self.use(self.whole.iloc[slice(*ranges[0]) if len(ranges) == 1 else positions(ranges)])
+
+    def use(self, rows: pd.DataFrame, probe: str = "") -> None:
+        self.rows, self.probe, self._context = rows, probe, None
 
     def context(self) -> str:
         if self._context is None and not self.is_text:

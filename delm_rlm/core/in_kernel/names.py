@@ -7,8 +7,8 @@ import itertools
 import json
 import math
 import re
-import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,9 @@ from delm_sandbox import Message, guest
 from delm_rlm import values
 from delm_rlm.core.in_kernel import ranking
 from delm_rlm.core.in_kernel.input import DATA
+from delm_rlm.core.in_kernel.ledger.watching import Ledger
 
-_MODULES = {
+_HELPERS = {
     "pd": pd,
     "np": np,
     "re": re,
@@ -27,6 +28,11 @@ _MODULES = {
     "math": math,
     "itertools": itertools,
     "datetime": datetime,
+    "Counter": collections.Counter,
+    "defaultdict": collections.defaultdict,
+    "display": print,
+    "key_of_max": ranking.key_of_max,
+    "key_of_min": ranking.key_of_min,
 }
 
 
@@ -59,12 +65,25 @@ class Shared(Mapping[str, Any]):
 shared = Shared()
 
 
+_diversions: list[Callable[[Message], None]] = []
+
+
+@contextmanager
+def diverted(receive: Callable[[Message], None]) -> Iterator[None]:
+    """Meanwhile, proposals go here and not to the host."""
+    _diversions.append(receive)
+    try:
+        yield
+    finally:
+        _diversions.pop()
+
+
 def _propose(kind: str, value: Any = None, **fields: Any) -> Message:
     encoded = values.encode(value)
-    line = sys._getframe(2).f_lineno
-    guest.call(
-        "propose", Message({"kind": kind, "value": encoded.data, "line": line, **fields}, encoded.tables)
-    )
+    if _diversions:
+        _diversions[-1](encoded)
+    else:
+        guest.call("propose", Message({"kind": kind, "value": encoded.data, **fields}, encoded.tables))
     return encoded
 
 
@@ -107,12 +126,12 @@ def start(namespace: dict[str, Any]) -> None:
     DATA.select(setup["rows"])
     for module, names in setup["modules"]:
         _reserved.update({name: getattr(importlib.import_module(module), name) for name in names})
-    namespace.update(
-        _MODULES | ranking.NAMES,
-        Counter=collections.Counter,
-        defaultdict=collections.defaultdict,
-        display=print,
-    )
+    guest.around_cells = Ledger(_reserved).watching if setup["is_watched"] else None
+    start_namespace(namespace)
+
+
+def start_namespace(namespace: dict[str, Any]) -> None:
+    namespace.update(_HELPERS)
     namespace.pop("rows", None)
 
 

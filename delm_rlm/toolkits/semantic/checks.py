@@ -1,49 +1,118 @@
-"""Coverage: every row in scope was judged, once, and under labels that exist."""
+"""Coverage: every row in scope was judged, whole and once."""
 
-import ast
-from collections.abc import Collection, Sequence
+import itertools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from delm_rlm.core.board.entries import Basis
-from delm_rlm.core.rejection import Rejection, Warnings
-from delm_rlm.core.syntax import syntax_tree
+from delm_rlm.core.gate.findings import Ledger
+from delm_rlm.core.in_kernel.ledger.seen import Remark
+from delm_rlm.core.rejection import Rejection
 from delm_rlm.core.trace import Step, Trace
 from delm_rlm.ranges import positions
-from delm_rlm.toolkits.semantic import slice_checks
 from delm_rlm.toolkits.semantic.evidence import Judged
 from delm_rlm.toolkits.tables.evidence import Parsed
+from delm_rlm.toolkits.tables.slices import describe_gap, describe_overlap
 from delm_rlm.toolkits.tables.toolkit import NO_ROWS
 
+SLIP = 2
+"""Between slices, a gap or an overlap this small is an off-by-one. A wider one may be meant."""
+LEAST_ALIKE = 20
+_ADVICE = "Pass all the rows in one call, which is batched for you."
 
-def check(trace: Trace, steps: Sequence[Step], basis: Basis, labels: Collection[str]) -> None:
-    calls, own = basis.of(Judged), [each for step in steps for each in step.evidence]
+
+def check(trace: Trace, steps: Sequence[Step], basis: Basis) -> list[str]:
+    """Findings. Raises Rejection."""
+    own = [each for step in steps for each in step.evidence]
+    calls = [each for each in own if isinstance(each, Judged)]
     if trace.task.rows:  # a slice that judges other slices' rows would have them counted once for each
-        if any(call.located and not np.isin(call.rows, positions(trace.task.rows)).all() for call in calls):
+        within = positions(trace.task.rows)
+        if any(call.located and not np.isin(call.rows, within).all() for call in basis.of(Judged)):
             raise Rejection(
                 "coverage", "it judges rows outside its slice. Take them from `rows`, which is the slice."
             )
-        return
-    if (sizes := [len(each.rows) for each in own if isinstance(each, Judged)]) and not any(sizes):
+        return []
+    if calls and not any(len(call.rows) for call in calls):
         trace.warnings.once("coverage", NO_ROWS)
-    check_spelling(syntax_tree(basis.entries[-1].code), labels, trace.warnings)
-    trees = [syntax_tree(entry.code) for entry in basis.entries if entry.rows is None]
-    left_out = np.unique(
-        np.concatenate([np.arange(0), *(e.unmatched_rows for e in own if isinstance(e, Parsed))])
-    )
-    whole = [] if any(entry.joins for entry in basis.entries) else calls  # the host cut those slices
-    slice_checks.check(trees, whole, left_out, basis.input_rows, trace.warnings)
+    if not Ledger(steps).of("cut"):  # rows that a filter has chosen may lie anywhere
+        return []
+    left_out = np.concatenate([np.arange(0), *(e.unmatched_rows for e in own if isinstance(e, Parsed))])
+    records = np.setdiff1d(np.arange(basis.input_rows), left_out)
+    slices: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+    for call in (call for call in calls if len(call.rows) and not call.sampled):
+        slices[call.definition][call.texts] = call.rows if call.located else np.full(len(call.rows), -1)
+    misfits = [each for parts in slices.values() for each in _misfits(list(parts.values()), records)]
+    for size, misfit in misfits[:1]:
+        if size <= SLIP:
+            raise Rejection("coverage", f"{misfit} {_ADVICE}")
+        trace.warnings.once("coverage", f"{misfit} If that is meant, propose it again.")
+    return [misfit.rstrip(".") for _, misfit in misfits[:1]]
 
 
-def check_spelling(tree: ast.AST, labels: Collection[str], warnings: Warnings) -> None:
-    """Comparing with 'Billing' where the label is 'billing' counts nothing, and raises nothing."""
-    folded = {label.casefold(): label for label in labels}
-    for comparison in (node for node in ast.walk(tree) if isinstance(node, ast.Compare)):
-        for side in (comparison.left, *comparison.comparators):
-            if (
-                isinstance(side, ast.Constant)
-                and side.value not in labels
-                and str(side.value).casefold() in folded
-            ):
-                reason = f"{side.value!r} is no label; did you mean {folded[str(side.value).casefold()]!r}?"
-                warnings.once("coverage", reason)
+def _misfits(parts: list[np.ndarray], records: np.ndarray) -> Iterator[tuple[int, str]]:
+    """Where slices do not follow each other, and by how many rows."""
+    sizes = [len(part) for part in parts if part.min() < 0]  # lists have no index, so only their total tells
+    if len(sizes) > 1 and 0 < abs(sum(sizes) - len(records)) <= SLIP * len(sizes):
+        yield SLIP + 1, f"the slices hold {sum(sizes)} texts, for {len(records)} rows."
+    placed: list[np.ndarray] = []
+    for part in sorted((np.sort(p) for p in parts if p.min() >= 0), key=lambda p: (p[0], -p[-1])):
+        if not placed or part[-1] > placed[-1][-1]:  # a part beside its whole is a comparison, not a slice
+            placed.append(part)
+    for first, second in itertools.pairwise(placed):
+        if len(twice := np.intersect1d(first, second)):
+            yield len(twice), describe_overlap(twice)
+    spans = [(records.searchsorted(part[0]), records.searchsorted(part[-1]) + 1) for part in placed]
+    if len(spans) > 1 and all(
+        len(part) == stop - start for part, (start, stop) in zip(placed, spans, strict=True)
+    ):
+        usual = Counter(map(len, placed)).most_common(1)[0][0]
+        for (_, stop), (start, _) in itertools.pairwise([(0, 0), *spans, (len(records), 0)]):
+            if 0 < start - stop < usual:
+                yield start - stop, describe_gap(records[stop:start])
+
+
+def locate(table: pa.Table, rows: np.ndarray, texts: pa.ChunkedArray) -> tuple[bool, int | None]:
+    """Whether the index gives positions in the input, and any length that the texts were cut to."""
+    if not len(rows) or rows.min() < 0 or rows.max() >= len(table):
+        return False, None
+    cut: Counter[int] = Counter()
+    for at in np.unique(np.linspace(0, len(rows) - 1, 20).astype(int)):
+        cells, text = (
+            list(map(str, table.slice(int(rows[at]), 1).to_pylist()[0].values())),
+            texts[int(at)].as_py(),
+        )
+        source, words = " ".join(cells).casefold(), re.findall(r"\w+", (text or "")[:500].casefold())
+        if sum(word in source for word in words) < 0.8 * len(words):
+            return False, None
+        if (
+            text
+            and text not in cells
+            and any(cell.strip().startswith(text) and cell.strip() != text for cell in cells)
+        ):
+            cut[len(text)] += 1
+    return True, next(iter(cut)) if len(cut) == 1 and cut.total() > 1 else None
+
+
+def remarks_on(labels: pa.Array | None, cut_to: int | None, key: str) -> Iterator[Remark]:
+    """What the reviewer should know of one call."""
+    if cut_to:
+        yield Remark(
+            "finding", "cut short", f"the model read only the first {cut_to:,} characters of longer texts"
+        )
+    if labels is not None and len(labels):
+        counts = Counter(
+            {each["values"]: each["counts"] for each in pc.value_counts(labels.drop_null()).to_pylist()}
+        )
+        shown = ", ".join(f"{name} {count:,}" for name, count in counts.most_common(20))
+        yield Remark("rows", key, f"the labels of {len(labels):,} texts: {shown}")
+        if len(counts) == 1 and counts.total() >= LEAST_ALIKE:
+            yield Remark(
+                "finding",
+                f"one of {key}",
+                f"all {counts.total():,} texts got the label {next(iter(counts))!r}",
+            )

@@ -11,15 +11,23 @@ import pyarrow as pa
 from delm_sandbox import Message, guest
 
 from delm_rlm import values
+from delm_rlm.core.in_kernel.input import DATA
 from delm_rlm.toolkits.semantic.sampling import estimate_shares
 from delm_rlm.toolkits.semantic.texts import as_column
 
+OTHER_LABELS = "other labels"
 Terms = str | Sequence[str] | Mapping[str, Any]
+
+
+def _misuse(problem: str) -> TypeError:
+    """The host hears of it, so that the code cannot catch it and go on."""
+    guest.call("misused", Message({"problem": problem}))
+    return TypeError(problem)
 
 
 def _series(texts: Iterable[Any]) -> pd.Series:
     if isinstance(texts, str | pd.DataFrame):
-        raise TypeError("pass a Series or list of texts, one for each row")
+        raise _misuse("pass a Series or list of texts, one for each row")
     return texts if isinstance(texts, pd.Series) else pd.Series(list(texts), dtype=object)
 
 
@@ -33,9 +41,16 @@ def _call_host(
     if isinstance(terms, Mapping):
         terms = {name: getattr(described, "__name__", described or "") for name, described in terms.items()}
     request = {"terms": terms if isinstance(terms, str | dict) else list(terms), "instruction": instruction}
+    options |= {"allow_refused": True} if DATA.probe else {}  # it may reach rows that nobody has judged
     table = pa.table({"row": rows, "text": as_column(series)})
     reply = guest.call(operator, Message(request | options | {"name": operator}, [table]))
-    return values.decode(Message(reply.data["result"], reply.tables)).set_axis(series.index), reply.data
+    result = values.decode(Message(reply.data["result"], reply.tables)).set_axis(series.index)
+    if DATA.probe == OTHER_LABELS and reply.data["picks_a_term"]:
+        names = reply.data["terms"]
+        # Unevenly, so that counts which were level do not stay so.
+        drawn = (np.random.random(len(result)) ** 2 * len(names)).astype(int)
+        result = result.where(result.isna(), np.random.permutation(names)[drawn].astype(object))
+    return result, reply.data
 
 
 def _may_misalign(texts: Iterable[Any], size: int) -> bool:
@@ -60,15 +75,13 @@ def _apply(
     """The terms may be passed under the operator's own word for them, as in `labels=`."""
     given: dict[str | None, Terms] = {**named} | ({} if terms is None else {None: terms})
     if len(given) != 1:
-        raise TypeError(f"{operator} takes texts, what to judge them by, instruction and allow_refused")
+        raise _misuse(f"{operator} takes texts, what to judge them by, instruction and allow_refused")
     ((keyword, terms),) = given.items()
     result, _ = _call_host(operator, texts, terms, instruction, keyword=keyword, allow_refused=allow_refused)
     if isinstance(result, pd.Series):  # an array, unlike a Series, is assigned by position
         return result.array if _may_misalign(texts, len(result)) else result
     if _may_misalign(texts, len(result)):
-        raise TypeError(
-            "pass a Series on your table's index, not a list, so that each result stays on its row"
-        )
+        raise _misuse("pass a Series on your table's index, not a list, so that each result stays on its row")
     return result[list(terms)] if not isinstance(terms, str) and set(terms) == set(result.columns) else result
 
 
@@ -107,7 +120,7 @@ def estimate(
 
 def llm_query_batched(prompts: Iterable[str]) -> list[str]:
     if isinstance(prompts, str):
-        raise TypeError("pass a list of prompts")
+        raise _misuse("pass a list of prompts")
     return list(guest.call("llm_query", Message({"prompts": list(prompts)})).data)
 
 

@@ -1,10 +1,8 @@
 """The host's side of the operators, `estimate` and `llm_query`."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, partial
 
-import numpy as np
 import pyarrow as pa
 from delm_sandbox import CallError, Message
 
@@ -14,6 +12,7 @@ from delm_rlm.core.board.runs import StoredRun
 from delm_rlm.core.board.view import Line
 from delm_rlm.core.calls import Tables, one_table
 from delm_rlm.core.gate.gate import Gate
+from delm_rlm.core.in_kernel.ledger.seen import Remark
 from delm_rlm.core.replies import FreeReplies
 from delm_rlm.core.run import Run
 from delm_rlm.core.toolkit import Handler, KernelNames, Toolkit
@@ -24,6 +23,7 @@ from delm_rlm.toolkits.semantic.definition import Definition
 from delm_rlm.toolkits.semantic.evidence import Judged
 from delm_rlm.toolkits.semantic.job import Job, Progress
 from delm_rlm.toolkits.semantic.judgements import Judgements
+from delm_rlm.toolkits.semantic.kernel import OTHER_LABELS
 from delm_rlm.toolkits.semantic.labelling import Labelled, Labelling
 from delm_rlm.toolkits.semantic.stored_definitions import (
     StoredDefinition,
@@ -58,7 +58,8 @@ class SemanticToolkit(Toolkit):
 
     def handlers(self) -> dict[str, Handler]:
         return {each.name: self.judge for each in operators.installed().values()} | {
-            "llm_query": self.llm_query
+            "llm_query": self.llm_query,
+            "misused": self.misused,
         }
 
     async def judge(
@@ -81,12 +82,14 @@ class SemanticToolkit(Toolkit):
             raise CallError(f"{name} has no argument {keyword!r}")
         definition = self._definition(trace, kind, terms, instruction, texts)
         labelled = await self._labelled(trace, labelling := self._labelling(definition), texts)
-        if len(texts) or not sampled:
-            trace.step.evidence.append(
-                evidence := labelled.evidence(rows, self._is_located(rows, texts), sampled)
-            )
+        if trace.probed is None and (len(texts) or not sampled):
+            located, cut_to = checks.locate(self._run.input.rows, rows, texts)
+            trace.step.evidence.append(evidence := labelled.evidence(rows, located, sampled))
             if trace.mode == "live":
                 trace.readings.evidence.append(evidence)
+            if trace.is_watched and not sampled:
+                labels = labelled.values if labelling.operator.picks_a_term else None
+                trace.step.remarks += checks.remarks_on(labels, cut_to, labelled.texts)
         if labelled.refusal:
             trace.step.missing.append(labelled.refusal)
             if not allow_refused:
@@ -94,9 +97,8 @@ class SemanticToolkit(Toolkit):
                     f"{labelled.refusal}. To go on without them, unverified, pass allow_refused=True"
                 )
         result = values.encode(labelling.operator.result(labelled.series()))
-        return Message(
-            {"result": result.data, "terms": list(definition.terms), "tolerance": tolerance}, result.tables
-        )
+        about = {"terms": list(definition.terms), "picks_a_term": labelling.operator.picks_a_term}
+        return Message({"result": result.data, "tolerance": tolerance} | about, result.tables)
 
     async def _labelled(self, trace: Trace, labelling: Labelling, texts: pa.ChunkedArray) -> Labelled:
         definition = labelling.operator.definition.id
@@ -108,13 +110,11 @@ class SemanticToolkit(Toolkit):
             if job.add(Texts(texts), labelling.judgements.caught_up()):
                 trace.approvals[definition] = partial(labelling.approve, job)
                 raise CallError("a dry run ends here")
-        call = definition, fingerprint(texts)
-        earlier = [
-            e.as_of
-            for e in trace.readings.evidence
-            if isinstance(e, Judged) and (e.definition, e.texts) == call
-        ]
-        return labelling.read(texts, earlier[-1] if earlier else None)
+        earlier = [e for e in trace.readings.evidence if isinstance(e, Judged) and e.definition == definition]
+        if trace.probed is None:  # a probe's texts are in no earlier call, so it reads as the last one did
+            hashed = fingerprint(texts)
+            earlier = [each for each in earlier if each.texts == hashed]
+        return labelling.read(texts, earlier[-1].as_of if earlier else None)
 
     def _labelling(self, definition: Definition) -> Labelling:
         if definition.id not in self._labellings:
@@ -170,20 +170,9 @@ class SemanticToolkit(Toolkit):
             lines.append(Line(f"- {definition_line(each.definition)}{example}", each.time))
         return lines
 
-    def _is_located(self, rows: np.ndarray, texts: pa.ChunkedArray) -> bool:
-        """Whether the index really gives positions in the input, as it does unless it was reset."""
-        table = self._run.input.rows
-        if not len(rows) or rows.min() < 0 or rows.max() >= len(table):
-            return False
-        for at in np.unique(np.linspace(0, len(rows) - 1, 20).astype(int)):
-            source = " ".join(map(str, table.slice(int(rows[at]), 1).to_pylist()[0].values())).casefold()
-            words = re.findall(r"\w+", (texts[int(at)].as_py() or "")[:500].casefold())
-            if sum(word in source for word in words) < 0.8 * len(words):
-                return False
-        return True
-
     async def llm_query(self, trace: Trace, _: Tables, prompts: list[str]) -> Message:
         trace.step.evidence.append(FreeReplies(len(prompts)))
+        trace.step.remarks.append(Remark("finding", "replies", "it rests on a model's free-form replies"))
         if trace.mode == "live":
             return Message(await self._run.replies.ask_each(prompts))
         replies = [
@@ -193,14 +182,32 @@ class SemanticToolkit(Toolkit):
             raise CallError("this prompt was not sent the first time")
         return Message(replies)
 
+    async def misused(self, trace: Trace, _: Tables, problem: str) -> Message:
+        """A call that its kernel side could not make has failed like any other."""
+        trace.step.failures.append(problem[:500])
+        return Message()
+
     def check(self, trace: Trace, steps: Sequence[Step], basis: Basis) -> list[str]:
-        stored = stored_definitions(self._run.board)
-        used = [
-            stored[id].definition
-            for id in dict.fromkeys(e.definition for e in basis.of(Judged))
-            if id in stored
-        ]
-        checks.check(trace, steps, basis, [term for definition in used for term in definition.terms])
+        return checks.check(trace, steps, basis)
+
+    def probes(self, steps: Sequence[Step]) -> list[tuple[str, str]]:
+        used = self._definitions(each for step in steps for each in step.evidence if not _is_empty(each))
+        unmoved = "the value stays the same when the rows get other labels"
+        return [(OTHER_LABELS, unmoved)] * any(map(_picks_a_term, used))
+
+    def closed_sets(self, trace: Trace) -> list[Sequence[str]]:
+        used = self._definitions(trace.readings.evidence)
+        if trace.readings.entries:  # one of them may hold labels
+            used = [each.definition for each in stored_definitions(self._run.board).values()] + used
+        return [list(definition.terms) for definition in used if _picks_a_term(definition)]
+
+    def _definitions(self, evidence: Iterable[Evidence]) -> list[Definition]:
+        ids = dict.fromkeys(each.definition for each in evidence if isinstance(each, Judged))
+        stored = stored_definitions(self._run.board) if ids else {}
+        return [stored[id].definition for id in ids if id in stored]
+
+    def for_reviewer(self, basis: Basis) -> list[str]:
+        used = self._definitions(basis.evidence)
         # A definition that the code spells out need not be shown twice.
         code = "".join(entry.code for entry in basis.entries)
         names = sorted({f"{operators.installed()[definition.kind].name}()" for definition in used})
@@ -211,3 +218,11 @@ class SemanticToolkit(Toolkit):
         if not isinstance(evidence, Judged):
             return False
         return self._judgements(evidence.definition).has_superseded(evidence)
+
+
+def _picks_a_term(definition: Definition) -> bool:
+    return operators.installed()[definition.kind].picks_a_term
+
+
+def _is_empty(evidence: Evidence) -> bool:
+    return isinstance(evidence, Judged) and not len(evidence.rows)

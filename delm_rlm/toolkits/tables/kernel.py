@@ -25,7 +25,8 @@ def parse(
             f"there is no column {column!r}; a table's rows are parsed already, or name one with column="
         )
     records, flags = match_lines(DATA.rows[column], regex, None if skip is None else re.compile(skip))
-    guest.call("parsed", Message({"pattern": regex.pattern, "column": column}, [flags]))
+    if not DATA.probe:
+        guest.call("parsed", Message({"pattern": regex.pattern, "column": column}, [flags]))
     return records
 
 

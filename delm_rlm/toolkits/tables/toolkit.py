@@ -79,5 +79,8 @@ class TablesToolkit(Toolkit):
             )
         if own and not trace.task.rows and not any(parsed.matched for parsed in own):
             trace.warnings.once("coverage", NO_ROWS)
+        return []
+
+    def for_reviewer(self, basis: Basis) -> list[str]:
         left_out = [line for parsed in Parsed.totals(basis) for line in parsed.sample]
         return ["\n".join(["Left-out lines, a sample:", *left_out])] if left_out else []

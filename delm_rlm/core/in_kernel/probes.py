@@ -1,0 +1,109 @@
+"""Inside the kernel: code again, on changed input. The host's side is `core/gate/probes.py`."""
+
+import hashlib
+import random
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from delm_sandbox import Message, guest
+
+from delm_rlm import values
+from delm_rlm.core.in_kernel import names
+from delm_rlm.core.in_kernel.input import DATA
+from delm_rlm.core.in_kernel.ledger.seen import is_text, listed
+
+MOST_SPELLINGS = 1000
+
+
+def run(cells: list[list[str]], change: str, size: int, keeps_index: bool, seed: int) -> None:
+    """Tells the host each proposal's digest, by statement. It stops at a statement that fails."""
+    rows, about = _changed(_at_most(DATA.whole, size), change, "\n".join(map("\n".join, cells)))
+    if change == "tidied" and not about:
+        return
+    DATA.use(rows if keeps_index else rows.reset_index(drop=True), probe=change)
+    random.seed(seed)
+    np.random.seed(seed)
+    proposed: list[list[Any]] = []
+    namespace: dict[str, Any] = {"__name__": "__main__"}
+    names.shared.own.clear()
+    names.start_namespace(namespace)
+    with suppress(Exception), names.diverted(lambda value: proposed[-1].append(_outcome(value))):
+        for cell in cells:
+            names.begin_cell(namespace, any("context" in code for code in cell))
+            for code in cell:
+                proposed.append([])
+                exec(code, namespace)  # the replay has just run it, so the policy has passed it
+    guest.call("probed", Message({"outcomes": proposed, "about": about}))
+
+
+def _at_most(rows: pd.DataFrame, size: int) -> pd.DataFrame:
+    if len(rows) <= size:
+        return rows
+    return rows.iloc[np.sort(np.random.default_rng(0).choice(len(rows), size, replace=False))]
+
+
+def _changed(rows: pd.DataFrame, change: str, code: str) -> tuple[pd.DataFrame, str]:
+    order = np.random.default_rng(1).permutation(len(rows))
+    chosen = {
+        "shuffled": order,
+        "reversed": np.arange(len(rows))[::-1],
+        "one half": np.sort(order[: len(rows) // 2]),
+        "other half": np.sort(order[len(rows) // 2 :]),
+        "a few": np.sort(order[:5]),
+        "one": order[-1:],
+    }
+    return _tidied(rows, code) if change == "tidied" else (rows.iloc[chosen.get(change, slice(None))], "")
+
+
+def _tidied(rows: pd.DataFrame, code: str) -> tuple[pd.DataFrame, str]:
+    """Each name in its most common spelling, in the columns that the code mentions."""
+    tidy, about = rows.copy(deep=False), []
+    for name, column in rows.items():
+        if not DATA.is_text and re.search(rf"\b{re.escape(str(name))}\b", code) and is_text(column):
+            spellings = column.value_counts().index.to_series()
+            folded = spellings.str.casefold().str.strip()
+            if len(spellings) <= MOST_SPELLINGS and folded.duplicated().any():
+                usual = spellings.groupby(folded).transform("first")
+                tidy[name] = column.map(usual).astype(column.dtype)
+                alike = spellings[folded == folded[folded.duplicated()].iloc[0]]
+                about.append(f"{name} has {listed(alike)}")
+    return tidy, "; ".join(about)
+
+
+def _outcome(value: Message) -> dict[str, Any]:
+    decoded = values.decode(value)
+    return {"digest": _digest(decoded), "leaves": values.leaves(decoded)}
+
+
+def _digest(value: Any) -> str:
+    """The same for values that differ only in order, in row numbers, or in the last digits of a sum."""
+    return hashlib.sha256(repr(sorted(_parts(value))).encode()).hexdigest()[:16]
+
+
+def _parts(value: Any) -> Iterator[str]:
+    match value:
+        case pd.DataFrame() | pd.Series():
+            table = pd.DataFrame(value)
+            is_numbered = table.index.names == [None] and table.index.dtype.kind == "i"
+            columns = [column for _, column in sorted(table.items(), key=lambda item: str(item[0]))]
+            columns += [] if is_numbered else [table.index.to_flat_index().to_series()]
+            hashes = np.zeros(len(table), np.uint64)
+            for column in columns:
+                plain = column.astype("float32") if column.dtype.kind == "f" else column
+                plain = plain.map(repr) if plain.dtype == object else plain
+                hashes = hashes * np.uint64(31) + pd.util.hash_pandas_object(plain, index=False).to_numpy()
+            yield str(pd.util.hash_array(hashes).sum())
+        case Mapping():
+            yield from (f"{key!r}: {_digest(item)}" for key, item in value.items())
+        case list() | tuple() | set():
+            yield from map(_digest, value)
+        case str():
+            yield from re.findall(r"\w+", value)
+        case float():
+            yield f"{value:.9g}"
+        case _:
+            yield repr(value)
