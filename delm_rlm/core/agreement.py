@@ -34,6 +34,12 @@ def alike(first: Any, second: Any, first_code: str, second_code: str) -> bool:
                     other, second_code, first_code
                 )
                 is_respelt = one.casefold() == other.casefold()
+                if (
+                    len(a) == 1
+                    and likeness[one, other] <= 0.6
+                    and (_is_used(one, first_code) or _is_used(other, second_code))
+                ):
+                    return False  # a lone name that the code works with is part of the answer
                 if (is_made_up or is_respelt) and same(a[one], b[other]):
                     ours.remove(one)
                     theirs.remove(other)
@@ -61,6 +67,10 @@ def _by_name(value: Any) -> dict[str, Any] | None:
 def _only_in(name: str, code: str, other_code: str) -> bool:
     written = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
     return bool(written.search(code)) and not written.search(other_code)
+
+
+def _is_used(name: str, code: str) -> bool:
+    return len(re.findall(rf"""["']{re.escape(name)}["']""", code)) != 1
 
 
 def _likeness(one: str, other: str) -> float:

@@ -62,8 +62,8 @@ class Toolkit(Protocol):
     def for_reviewer(self, basis: Basis) -> list[str]:
         return []
 
-    def probes(self, steps: Sequence[Step]) -> list[tuple[str, str]]:
-        """Changes that its side of the kernel can make, each with the finding if the value stays the same."""
+    def probes(self, steps: Sequence[Step]) -> list[tuple[Sequence[str], str]]:
+        """Changes that its side of the kernel can make, with the finding if none of them moves the value."""
         return []
 
     def closed_sets(self, trace: Trace) -> list[Sequence[str]]:

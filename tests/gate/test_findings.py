@@ -7,6 +7,7 @@ import pytest
 from scripted import COUNT_BILLING, LABELS, tickets
 
 from delm_rlm.core.gate import probes
+from delm_rlm.core.in_kernel import PROBED_ROWS
 
 TOPIC = f"topic = label(rows.body, {LABELS!r})\n"
 NO_TEAM = "puts 12 of 120 rows in no group: they have no team"
@@ -66,7 +67,7 @@ FOUND = {
     "a pattern that always holds": ("answer(rows.body.str.contains('$').sum())", "holds for all 120"),
     "a pattern that misses": (
         "answer(sum(int(m[1]) for b in rows.body if (m := re.search(r'order (\\d+)', b))))",
-        "does not match 80 of 120 texts",
+        "finds nothing in 80 of 120 texts",
     ),
     "errors that are caught": (
         "n = 0\nfor s in rows.seats:\n    try:\n        n += int(s)\n"
@@ -97,6 +98,37 @@ FOUND = {
         f"answer(label(rows.city, {LABELS!r}).nunique())",
         "120 texts got the label 'other'",
     ),
+    "a drop in place": (
+        "d = rows.copy()\nd.dropna(inplace=True)\nanswer(d.id.sum())",
+        "drops 28 of 120 rows",
+    ),
+    "a table coerced": ("answer(rows[['seats']].apply(pd.to_numeric, errors='coerce').sum())", "'1,200'"),
+    "a list coerced": ("answer(np.nansum(pd.to_numeric(list(rows.seats), errors='coerce')))", "'1,200'"),
+    "values coerced one by one": (
+        "answer(np.nansum([pd.to_numeric(s, errors='coerce') for s in rows.seats]))",
+        "finds nothing in 30 of 120 texts: '1,200'",
+    ),
+    "errors that are suppressed": (
+        "import contextlib\nn = 0\nfor s in rows.seats:\n    with contextlib.suppress(ValueError):\n"
+        "        n += int(s)\nanswer(n)",
+        "caught 60 errors",
+    ),
+    "a join with a column": (
+        "answer(len(rows.join(pd.Series([1, 2], ['EU', 'EU'], name='w'), on='region')))",
+        "120 rows into 150: a key that repeats",
+    ),
+    "a join whose losses and repeats cancel": (
+        "answer(rows.merge(pd.DataFrame({'region': ['EU'] * 4, 'w': range(4)})).id.sum())",
+        "120 rows into 120: a key that repeats",
+    ),
+    "a label in a pattern": (
+        TOPIC + "answer(topic.str.contains('biling|bug').sum())",
+        "the label is 'billing'",
+    ),
+    "a label in a query's list": (
+        TOPIC + 'answer(len(rows.assign(t=topic).query(\'t in ["bug", "Billing"]\')))',
+        "has 'Billing', but the label is 'billing'",
+    ),
     "a guess in disguise": ("answer(min(37, len(rows)))", "holds 37, which is typed"),
     "rows that go unused": ("answer(len(rows.columns) * 3)", "whichever rows the code is given"),
 }
@@ -114,6 +146,18 @@ CLEAN = {
     "a tie that changes no figure": "answer(rows.stars.nlargest(3).mean())",
     "a score that is a row's number too": "answer(int((rows.id % 5).max()))",
     "a look on the side": "print(rows.groupby('team').size(), rows.sample(20))\nanswer(len(rows))",
+    "a table to look things up in": (
+        "names = pd.DataFrame({'region': ['EU', 'US'], 'name': ['Europe', 'America']})\n"
+        "answer([len(rows.merge(names)), len(names.merge(rows))])"
+    ),
+    "a second score": "answer(rows.sort_values(['stars', 'id'], ascending=False).iloc[0].body)",
+    "a second score, in one step": "answer(list(rows.nlargest(2, ['stars', 'id']).body))",
+    "the score of a tied winner": "n = rows.groupby(rows.id % 3 + 50).size()\nanswer(n[n.idxmax()])",
+    "a name that the code put among labels": TOPIC
+    + "answer(topic.fillna('none').isin(['none', 'bug']).sum())",
+    "a label under a heading": TOPIC + "answer({'Bugs': (topic == 'bug').sum()})",
+    "a column that is replaced": "answer(rows.assign(region=rows.region.str.lower()).region.nunique())",
+    "a hit in a late group": "answer(sum((g.id == 119).sum() for _, g in rows.groupby(rows.id // 4)))",
     "a count of labels": COUNT_BILLING,
 }
 STATUSES = {
@@ -128,6 +172,9 @@ STATUSES = {
         "estimate",
     ),
     "the first rows, by a typed factor": ("answer(rows.head(30).id.sum() * 4)", "estimate"),
+    "a filter, scaled up": ("answer(rows.id[rows.id % 4 == 0].sum() * 4)", "estimate"),
+    "a verdict beside a figure": ("answer({'n': len(rows), 'trend': 'worsening'})", "supported"),
+    "a filter's name beside its figure": ("answer(['EU', (rows.region == 'EU').sum()])", "verified"),
     "the first rows as such": ("answer(100 * rows.head(30).id.mean() / len(rows))", "verified"),
     "a free-form summary": ("answer(llm_query('Sum up: ' + context[:200]))", "estimate"),
     "a narrative": (
@@ -176,6 +223,30 @@ def test_a_finding_stays_with_the_values_that_rest_on_it(messy):
     assert "whole input" in messy.ask("rows = rows[rows.id > 5]", "answer(len(rows))").findings[0]
 
 
+def test_a_number_that_may_have_been_copied_is_a_finding_and_costs_no_turn(messy):
+    answer = messy.ask(
+        "print(rows.team.count())", "def part(a, b):\n    return a / b\nanswer(part(108, len(rows)))"
+    )
+    assert (answer.value, answer.findings) == (0.9, ["108 is typed in the code, and was printed earlier"])
+    assert messy.model.rejections() == []
+
+
+@pytest.mark.parametrize("winner", range(3))
+def test_a_winner_or_a_comparison_of_labels_is_seen_to_follow_them(messy, winner):
+    n = f"n = label(rows.body[(rows.id % 3 == {winner}) | (rows.id < 30)], {LABELS!r}).value_counts()\n"
+    for use in ("key_of_max(n)", "'more' if n['billing'] >= n['other'] + 1 else 'not more'"):
+        assert messy.ask(f"{n}answer({use})").findings == []
+
+
+def test_work_that_a_failed_cell_had_done_counts_again(messy):
+    again = "ids.extend(rows.id)\n"
+    answer = messy.ask(f"ids = []\n{again}ids.nope", f"{again}answer(len(ids))")
+    assert (answer.value, answer.findings) == (
+        240,
+        ["`ids.extend(rows.id)` ran in two cells, and both runs count"],
+    )
+
+
 def test_the_reviewer_sees_types_gaps_counts_and_all_of_the_prose(messy):
     messy.ask(
         TOPIC + "answer(f'{len(rows[topic == \"bug\"])} bugs. ' + "
@@ -216,8 +287,9 @@ def test_findings_reach_the_terminal_the_json_and_the_page(model, cli, tickets_c
 def test_probes_of_a_large_input_make_no_call_and_see_a_part(model, workspace):
     cut = f"t = label(rows.body.head(300), {LABELS!r})\nanswer([(t == 'bug').sum(), rows.id[:300].sum()])"
     model.plan("Q", cut)
-    answer = workspace(tickets(probes.MOST_ROWS * 3)).ask("Q")
-    assert (answer.value, [ORDER in each for each in answer.findings]) == ([100, 44850], [True])
+    answer = workspace(tickets(PROBED_ROWS * 3)).ask("Q")
+    assert (answer.value, ORDER in answer.findings[-1]) == ([100, 44850], True)
+    assert answer.findings[0] == "`rows.body.head(300)` takes 300 of 6,000 rows, by position"
     assert set((model.rows_sent() | model.rows_sent("root")).items()) == {
         (text, 1) for text in tickets(300).body
     }

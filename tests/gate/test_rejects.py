@@ -16,6 +16,7 @@ def in_slices(*bounds):
 
 
 LOOK = f"topic = label(rows.body, {LABELS!r})\nprint(topic.value_counts())"
+COUNTS = f"c = label(rows.body, {LABELS!r}).value_counts().reset_index()\n"
 FAULTS = {
     "a count typed in": (["answer(40)"], "derived", "typed in"),
     "a count typed in after looking": ([LOOK, "answer(40)"], "derived", "typed in"),
@@ -34,11 +35,6 @@ FAULTS = {
         ["a, b = 40, 3\nanswer('more' if a > b else 'less')"],
         "derived",
         "typed in",
-    ),
-    "a copied count through a function": (
-        [LOOK, "def part(a, b):\n    return a / b\nanswer(part(40, len(rows)))"],
-        "derived",
-        "40 was copied",
     ),
     "slices of a list that overlap": (
         [f"t = list(rows.body)\nanswer(sum(len(label(t[i:i + 51], {LABELS!r})) for i in range(0, 120, 50)))"],
@@ -124,6 +120,26 @@ FAULTS = {
         ],
         "ties",
         "a, c are tied",
+    ),
+    "a tie behind a row's number": (
+        [COUNTS + "answer(c.loc[c['count'].idxmax(), 'label'])"],
+        "ties",
+        "billing, bug, other are tied",
+    ),
+    "a tie that the alphabet settles": (
+        [f"c = Counter(label(rows.body, {LABELS!r}))\nanswer(sorted(c, key=lambda k: (-c[k], k))[0])"],
+        "ties",
+        "billing, bug, other are tied",
+    ),
+    "a tie between two arrays": (
+        [f"u, c = np.unique(list(label(rows.body, {LABELS!r})), return_counts=True)\nanswer(u[c.argmax()])"],
+        "ties",
+        "billing, bug, other are tied",
+    ),
+    "a tie of all in a sorted table": (
+        [COUNTS + "answer(c.sort_values('count').iloc[-1].label)"],
+        "ties",
+        "billing, bug, other are tied",
     ),
     "a tie behind a key function": (
         [f"t = list(label(rows.body, {LABELS!r}))\nanswer(max(sorted(set(t)), key=t.count))"],

@@ -81,9 +81,13 @@ def test_a_constraint_never_folds_away(model, workspace):
         ({"billing": 40, "bug": 30}, {"defects": 40, "Billing issues": 30}, False),
         ({"EU": 30, "US": 90}, {"EU": 90, "US": 30}, False),
         ({"c1": 5, "Ann": 4}, {"c1": 5, "Bo": 4}, False),
+        ({"gold": 80}, {"silver": 80}, False),
         (["a", "b"], ["b", "a"], False),
     ],
 )
 def test_what_counts_as_the_same_answer(first, second, agree):
-    codes = "label(t, ['billing', 'bug'])", "label(t, ['Billing issues', 'defects'])"
+    codes = (
+        "label(t, ['billing', 'bug']); {'gold': sum(t == 'gold')}",
+        "label(t, ['Billing issues', 'defects'])",
+    )
     assert alike(first, second, *codes) == alike(second, first, *codes[::-1]) == agree

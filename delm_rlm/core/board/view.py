@@ -6,6 +6,7 @@ from delm_rlm.core.board import Board
 from delm_rlm.core.board.entries import Entry
 from delm_rlm.core.board.tasks import Task
 from delm_rlm.llm import count_tokens
+from delm_rlm.values import shorten
 
 VIEW_TOKENS = 4000
 
@@ -49,6 +50,7 @@ class Line:
             else f'{entry.kind} "{entry.name}"'
         )
         caveat = "" if entry.status in ("verified", "supported") else f" [{entry.status}]"
+        caveat += "".join(f" [{shorten(each, 200)}]" for each in [*entry.ties, *entry.findings][:2])
         return Line(f"- {title}: {entry.gist}{caveat}", entry.time, entry.kind == "CONSTRAINT")
 
 

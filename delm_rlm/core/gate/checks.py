@@ -95,7 +95,7 @@ class Checks:
         # Numbers can be copied from the shared context as from an earlier cell.
         earlier = [step.output for step in self._notebook.steps if step.cell < draft.step.cell]
         printed = "\n".join([*self._trace.shown.values(), *earlier])
-        found += findings.on_typed(figures, printed, steps, self._notebook.steps, given, warnings)
+        found += findings.on_typed(figures, printed, steps, self._notebook.steps, given)
         found += self._flow.put_back(steps)
         names = [name for each in self._run.closed_sets(self._trace) for name in each]
         if typed.is_prose(

@@ -8,10 +8,12 @@ from typing import Any
 from delm_rlm import values
 from delm_rlm.core.board.entries import Entry, weakest
 from delm_rlm.core.gate import numbers, typed
+from delm_rlm.core.gate.flow import adds_up
 from delm_rlm.core.gate.probes import ProbedValue
 from delm_rlm.core.in_kernel.ledger.seen import Kind, Remark
 from delm_rlm.core.rejection import Rejection, Warnings
 from delm_rlm.core.run import Run
+from delm_rlm.core.syntax import syntax_tree
 from delm_rlm.core.trace import Step
 
 MOST_FINDINGS = 8
@@ -36,14 +38,16 @@ class Ledger:
         return numbers.present(" ".join(remark.about for kind in kinds for remark in self.of(kind)))
 
     def samples(self) -> list[str]:
-        return self.lines("sample") + [e.text for e in self.of("scaled") if ("cut", e.about) in self._remarks]
+        return self.lines("sample") + [
+            e.text for e in self.of("scaled") if ("part", e.about) in self._remarks
+        ]
 
     def findings(self) -> list[str]:
-        found = self.samples() + self.lines("finding")
+        found = self.samples() + self.lines("finding") + self.lines("cut")
         found += [f"pandas warned: {line[:200]}" for s in self._steps for line in _WARNING.findall(s.output)]
         cells: dict[str, int] = {}
-        for step in (step for step in self._steps if step.evidence):
-            if cells.setdefault(step.code, step.cell) != step.cell:
+        for step in self._steps:
+            if cells.setdefault(step.code, step.cell) != step.cell and adds_up(syntax_tree(step.code)):
                 found.append(f"`{values.shorten(step.code, 90)}` ran in two cells, and both runs count")
         return found
 
@@ -76,7 +80,8 @@ async def observed(
     ties, found = ledger.ties(value, warnings), ledger.findings()
     found += await probed.findings([each for toolkit in run.toolkits for each in toolkit.probes(steps)])
     is_from_rows = not any(step.reads or step.passages for step in steps)
-    if is_from_rows and not found and await probed.ignores_rows(value):
+    has_figure = typed.figures(values.leaves(value)) - {0}  # none, or no, is a fair answer for any rows
+    if is_from_rows and has_figure and not found and await probed.ignores_rows(value):
         found.append("the value is the same whichever rows the code is given")
     status = weakest([entry.status, "estimate"]) if ledger.samples() else entry.status
     return replace(entry, ties=ties, findings=list(dict.fromkeys(found))[:MOST_FINDINGS], status=status)
@@ -96,21 +101,14 @@ async def typed_figures(
 
 
 def on_typed(
-    figures: set[float],
-    printed: str,
-    steps: Sequence[Step],
-    everything: Sequence[Step],
-    given: str,
-    warnings: Warnings,
+    figures: set[float], printed: str, steps: Sequence[Step], everything: Sequence[Step], given: str
 ) -> list[str]:
     """Findings on numbers that were typed. Raises Rejection if a result was copied into the value."""
-    advice = "was copied from earlier output. Use the variable that holds it."
     if copied := {number for number in figures & typed.figures([printed]) if number > typed.SMALL}:
+        advice = "was copied from earlier output. Use the variable that holds it."
         raise Rejection("derived", f"{typed.listed(copied)} {advice}")
     found = [f"the value holds {typed.listed(figures)}, which is typed in the code"] if figures else []
     ledger = Ledger(steps)
     in_sums = ledger.numbers("factor", "addend") - ledger.numbers("parameter") - numbers.present(given)
-    if copied := in_sums & typed.like_earlier_results(steps, everything):
-        warnings.once("derived", f"{typed.listed(copied)} {advice} If it is a constant, propose it again.")
-        found.append(f"{typed.listed(copied)} {COPIED}")
-    return found
+    copied = in_sums & typed.like_earlier_results(steps, everything)
+    return found + [f"{typed.listed(copied)} {COPIED}"] * bool(copied)

@@ -140,6 +140,14 @@ def _mutated(tree: ast.AST) -> set[str]:
     return {name for name in names if name}
 
 
+def adds_up(tree: ast.AST) -> bool:
+    """Whether a second run adds to what the first has done."""
+    return any(
+        isinstance(node, ast.AugAssign) or (isinstance(node, ast.Attribute) and node.attr in _MUTATORS)
+        for node in ast.walk(tree)
+    )
+
+
 def without_asides(tree: ast.AST) -> ast.AST:
     """The same tree, less what goes into no value: prints, notes, gists and cites."""
     for call in [node for node in ast.walk(tree) if isinstance(node, ast.Call)]:

@@ -8,12 +8,13 @@ from typing import Any
 from delm_sandbox import SandboxError
 
 from delm_rlm import values
+from delm_rlm.core.in_kernel import PROBED_ROWS
 from delm_rlm.core.notebook import Notebook
 from delm_rlm.core.rejection import Rejection
 from delm_rlm.core.run import Run
 from delm_rlm.core.trace import Outcome, Probed, Step, by_cell
 
-MOST_ROWS, MOST_BYTES, MOST_SECONDS = 2000, 2**21, 10
+MOST_BYTES, MOST_SECONDS = 2**21, 10
 TOSSES = 12
 _HALVES = ("one half", "other half")
 
@@ -23,7 +24,7 @@ class Probes:
 
     def __init__(self, run: Run, replayed: Notebook) -> None:
         self._notebook, self._steps, rows = replayed, list(replayed.steps), run.input.rows
-        self._size = max(1, min(MOST_ROWS, MOST_BYTES * len(rows) // max(1, rows.nbytes)))
+        self._size = max(1, min(PROBED_ROWS, MOST_BYTES * len(rows) // max(1, rows.nbytes)))
         self.is_whole = len(rows) <= self._size
         # An entry that was read stays as it is, so rows must keep the index that pairs them with it.
         self._reads = any(step.reads for step in self._steps)
@@ -83,9 +84,9 @@ class ProbedValue:
             if await self.moves("same", seed=seed):
                 raise Rejection("replay", "the value depends on chance. Compute it from all the rows.")
 
-    async def findings(self, expected_to_move: Sequence[tuple[str, str]]) -> list[str]:
+    async def findings(self, expected_to_move: Sequence[tuple[Sequence[str], str]]) -> list[str]:
         """`expected_to_move` are the toolkits' changes, each with the finding if the value stays."""
-        found = [finding for change, finding in expected_to_move if await self.moves(change) is False]
+        found = [finding for changes, finding in expected_to_move if await self.moves(*changes) is False]
         if await self.moves("shuffled", "reversed"):
             found.append("the value changes when the same rows come in another order")
         if await self.moves("tidied"):

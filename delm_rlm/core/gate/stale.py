@@ -1,13 +1,16 @@
 """Keeping entries true to what they rest on, with no model turn."""
 
+import ast
 from dataclasses import replace
 
 from delm_rlm import values
 from delm_rlm.core.board.entries import Entry
 from delm_rlm.core.gate import findings, replay, typed
+from delm_rlm.core.gate.flow import without_asides
 from delm_rlm.core.gate.gate import Gate
 from delm_rlm.core.gate.probes import Probes
 from delm_rlm.core.rejection import Rejection
+from delm_rlm.core.syntax import syntax_tree
 from delm_rlm.core.trace import Readings
 
 
@@ -52,7 +55,17 @@ class Refresher:
         if not values.same(value, self._context.value(entry.id)):
             if typed.is_prose(decoded, entry.code, "") and entry.status == "supported":
                 return None  # its words were written for the old figures
-            fresh = replace(fresh, gist=f"recomputed from newer labels: {values.preview(decoded, 200)}")
+            fresh = replace(
+                fresh, gist=f"recomputed from newer labels: {values.preview(decoded, 200)}{_route(entry)}"
+            )
         reads |= {name: number for step in steps for name, number in step.reads.items()}
         evidence = self._context.evidence([entry]) if entry.joins else [e for s in steps for e in s.evidence]
         return self._gate.admit(replace(fresh, reads=reads, shape=values.shape(decoded)), value, evidence)
+
+
+def _route(entry: Entry) -> str:
+    """What it is, in place of the old words: its last statement, less its gist."""
+    if entry.kind != "VALUE" or not entry.cells:
+        return ""
+    statement = ast.unparse(without_asides(syntax_tree(entry.cells[-1][-1])))
+    return f", by {values.shorten(' '.join(statement.split()), 160)}"

@@ -16,6 +16,7 @@ SMALL = 12
 """Any output is full of numbers up to this, so one may match by chance."""
 PROSE_TOKENS, SHORT_OUTPUT = 4, 30
 _UNITS = {24, 30, 52, 60, 100, 365, 1000, 1024, 3600, 86400, 1e6, 1e9}
+_DISPLAYS = (ast.Dict, ast.List, ast.Tuple)
 _QUOTED = re.compile(r'["“]((?:[^\s"“”]+ +){2,}[^\s"“”]+)["”]')
 
 
@@ -55,8 +56,26 @@ def typed_texts(value: Any, code: str) -> list[str]:
     return [piece for piece in dict.fromkeys(pieces) if any(piece in text for text in texts)]
 
 
+def _set_beside_results(value: Any, code: str) -> list[str]:
+    """Texts that are whole items of the value, put there by hand and used for nothing else."""
+    items = list(
+        value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    )
+    if not (texts := {each for each in items[:100] if isinstance(each, str)}):
+        return []
+    nodes, used = ast.walk(without_asides(syntax_tree(code))), constants(code)
+    displays = (
+        getattr(n, "elts", None) or getattr(n, "values", []) for n in nodes if isinstance(n, _DISPLAYS)
+    )
+    mixed = (parts for parts in displays if not all(isinstance(each, ast.Constant) for each in parts))
+    fixed = (each.value for parts in mixed for each in parts if isinstance(each, ast.Constant))
+    return [text for text in fixed if isinstance(text, str) and text in texts and used.count(text) == 1]
+
+
 def is_prose(value: Any, code: str, known: str) -> bool:
     """Whether it says, in words of the model's own, more than what its figures are. `known` has the rest."""
+    if any(text.casefold() not in known.casefold() for text in _set_beside_results(value, code)):
+        return True
     old = set(re.findall(r"\w+", known.casefold()))
     phrases = " ".join(piece for piece in typed_texts(value, code) if count_tokens(piece) > 1)
     new = {word for word in re.findall(r"[^\W\d_]{3,}", phrases.casefold()) if word not in old}

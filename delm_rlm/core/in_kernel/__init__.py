@@ -1,5 +1,6 @@
 """The core's code that runs inside a kernel. `core/calls.py` is the host's side."""
 
+PROBED_ROWS = 2000
 INPUT = ("rows", "context")
 PROPOSERS = ("share", "answer", "note", "add_task")
 NAMES = ("shared", "unfold", "deep_unfold", *PROPOSERS)

@@ -69,7 +69,8 @@ def _tidied(rows: pd.DataFrame, code: str) -> tuple[pd.DataFrame, str]:
             if len(spellings) <= MOST_SPELLINGS and folded.duplicated().any():
                 usual = spellings.groupby(folded).transform("first")
                 tidy[name] = column.map(usual).astype(column.dtype)
-                alike = spellings[folded == folded[folded.duplicated()].iloc[0]]
+                shown = max(folded[folded.duplicated()], key=code.casefold().__contains__)
+                alike = spellings[folded == shown]
                 about.append(f"{name} has {listed(alike)}")
     return tidy, "; ".join(about)
 

@@ -3,15 +3,16 @@
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from delm_rlm.core.board.entries import Basis
+from delm_rlm.core.gate import typed
 from delm_rlm.core.gate.findings import Ledger
-from delm_rlm.core.in_kernel.ledger.seen import Remark
+from delm_rlm.core.in_kernel.ledger.seen import Remark, resembling
 from delm_rlm.core.rejection import Rejection
 from delm_rlm.core.trace import Step, Trace
 from delm_rlm.ranges import positions
@@ -52,6 +53,19 @@ def check(trace: Trace, steps: Sequence[Step], basis: Basis) -> list[str]:
             raise Rejection("coverage", f"{misfit} {_ADVICE}")
         trace.warnings.once("coverage", f"{misfit} If that is meant, propose it again.")
     return [misfit.rstrip(".") for _, misfit in misfits[:1]]
+
+
+def misspelt(code: str, closed_sets: Iterable[Sequence[str]]) -> Iterator[str]:
+    """For where no operation shows it, as in a query or a pattern: a word that stands in a label's place."""
+    texts = Counter(each for each in typed.constants(code) if isinstance(each, str) and len(each) < 100)
+    for labels in closed_sets:
+        spelt_out = min(texts[label] for label in labels)  # in the definition itself
+        parts = [part for text in texts for part in re.split(r"""['"|]""", text) for _ in range(texts[text])]
+        unused = [label for label in labels if parts.count(label) <= spelt_out]
+        for part in dict.fromkeys(part for part in parts if part not in labels):
+            yield from (
+                f"the code has {part!r}, but the label is {label!r}" for label in resembling(part, unused)
+            )
 
 
 def _misfits(parts: list[np.ndarray], records: np.ndarray) -> Iterator[tuple[int, str]]:

@@ -15,7 +15,8 @@ from delm_rlm.core.in_kernel.input import DATA
 from delm_rlm.toolkits.semantic.sampling import estimate_shares
 from delm_rlm.toolkits.semantic.texts import as_column
 
-OTHER_LABELS = "other labels"
+OTHER_LABELS = [f"other labels {number}" for number in range(6)]
+"""Probes. One draw may give the same winner by luck."""
 Terms = str | Sequence[str] | Mapping[str, Any]
 
 
@@ -45,12 +46,16 @@ def _call_host(
     table = pa.table({"row": rows, "text": as_column(series)})
     reply = guest.call(operator, Message(request | options | {"name": operator}, [table]))
     result = values.decode(Message(reply.data["result"], reply.tables)).set_axis(series.index)
-    if DATA.probe == OTHER_LABELS and reply.data["picks_a_term"]:
-        names = reply.data["terms"]
-        # Unevenly, so that counts which were level do not stay so.
-        drawn = (np.random.random(len(result)) ** 2 * len(names)).astype(int)
-        result = result.where(result.isna(), np.random.permutation(names)[drawn].astype(object))
+    if DATA.probe in OTHER_LABELS and reply.data["picks_a_term"]:
+        result = result.where(result.isna(), _other_labels(reply.data["terms"], len(result)))
     return result, reply.data
+
+
+def _other_labels(labels: list[str], size: int) -> np.ndarray:
+    """Drawn unevenly. Each second draw favours the labels that the one before did not."""
+    number = OTHER_LABELS.index(DATA.probe)
+    order = np.random.default_rng(number // 2).permutation(labels)[:: (-1) ** number]
+    return order[(np.random.default_rng(number).random(size) ** 2 * len(labels)).astype(int)].astype(object)
 
 
 def _may_misalign(texts: Iterable[Any], size: int) -> bool:

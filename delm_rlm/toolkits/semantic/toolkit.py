@@ -188,9 +188,10 @@ class SemanticToolkit(Toolkit):
         return Message()
 
     def check(self, trace: Trace, steps: Sequence[Step], basis: Basis) -> list[str]:
-        return checks.check(trace, steps, basis)
+        labels = [list(each.terms) for each in self._definitions(basis.evidence) if _picks_a_term(each)]
+        return [*checks.check(trace, steps, basis), *checks.misspelt(basis.entries[-1].code, labels)]
 
-    def probes(self, steps: Sequence[Step]) -> list[tuple[str, str]]:
+    def probes(self, steps: Sequence[Step]) -> list[tuple[Sequence[str], str]]:
         used = self._definitions(each for step in steps for each in step.evidence if not _is_empty(each))
         unmoved = "the value stays the same when the rows get other labels"
         return [(OTHER_LABELS, unmoved)] * any(map(_picks_a_term, used))
@@ -211,7 +212,7 @@ class SemanticToolkit(Toolkit):
         # A definition that the code spells out need not be shown twice.
         code = "".join(entry.code for entry in basis.entries)
         names = sorted({f"{operators.installed()[definition.kind].name}()" for definition in used})
-        lines = [f"{' and '.join(names)}: a model judges every text that is passed"] * bool(names)
+        lines = [f"{' and '.join(names)}: a model judges each text passed, on the texts' index"] * bool(names)
         return lines + [definition_line(definition) for definition in used if definition.name in code]
 
     def is_stale(self, evidence: Evidence) -> bool:

@@ -1,7 +1,6 @@
 """Rules on comparisons: those that never hold, names that are not there, and numbers ordered as text."""
 
 import ast
-import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from delm_rlm.core.in_kernel.input import DATA
 from delm_rlm.core.in_kernel.ledger.seen import (
     ARRAYS,
     TABLES,
@@ -22,11 +22,14 @@ from delm_rlm.core.in_kernel.ledger.seen import (
     is_number,
     is_text,
     listed,
+    resembling,
     source_of,
 )
 
-MOST_NAMES, LEAST_TRIES, MOST_TRIES = 1000, 20, 50_000
+MOST_NAMES, LONGEST_NAME, LEAST_TRIES, MOST_TRIES = 1000, 200, 20, 50_000
 _TEXT_METHODS = type(pd.Series([""]).str)
+_READINGS = (float, np.number, pd.Timestamp, type(pd.NaT))
+"""What pandas makes of one text. It may give a missing one where Python would raise."""
 _ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
 
@@ -44,7 +47,10 @@ class Tries:
     matched: int = 0
     unmatched: int = 0
     example: str = ""
-
+    is_whole: bool = True
+    """It was followed to its last pass."""
+    is_input: bool = False
+    """It looked in one of the input's own columns, which holds no labels."""
     keyed: list[Any] = field(default_factory=list)
     """What it looked in by key. That may still be filling, so it is read at the end."""
 
@@ -65,11 +71,15 @@ class Tries:
     def add_one(self, operands: list[Any], result: Any) -> bool:
         """For an operation on single values, as in a loop. Whether more tries could still tell something."""
         node = self.node
+        is_reading = isinstance(result, _READINGS) and bool(operands) and operands[0] is pd
+        text = next((each for each in operands if isinstance(each, str)), None) if is_reading else None
         if result is None or isinstance(result, re.Match):
-            self.matched += bool(result and result.re.groups)
-            if result is None:
-                self.unmatched += 1
-                self.example = self.example or next((e for e in operands[::-1] if isinstance(e, str)), "")
+            text = next((each for each in operands[::-1] if isinstance(each, str)), "")
+        if text is not None:
+            if result is not None and result == result:
+                self.matched += not isinstance(result, re.Match) or result.re.groups > 0
+            elif result is None or any(map(str.isdigit, text)):
+                self.unmatched, self.example = self.unmatched + 1, self.example or text
             return self.times < MOST_TRIES and (self.matched > 0 or self.times < LEAST_TRIES)
         if not isinstance(result, bool | np.bool_):
             return False
@@ -102,6 +112,7 @@ class Tries:
         if _is_mask(result) and len(result) == len(subject):
             self.tested, self.held = self.tested + len(result), self.held + int(result.sum())
             if words and _tests_names(seen, words):
+                self.is_input = _is_from_input(subject)
                 self.wanted.update(words)
                 self.among.update(
                     each for each in pd.unique(subject)[: MOST_NAMES + 2] if isinstance(each, str)
@@ -117,31 +128,27 @@ class Tries:
     def absent(self) -> list[str]:
         while self.keyed:
             self.among.update(each for each in _keys(self.keyed.pop()) if isinstance(each, str))
-        return sorted(self.wanted - self.among) if 0 < len(self.among) <= MOST_NAMES else []
+        are_names = 0 < len(self.among) <= MOST_NAMES and max(map(len, self.among)) <= LONGEST_NAME
+        return sorted(self.wanted - self.among) if are_names else []
 
     def remarks(self) -> Iterator[Remark]:
         def remark(kind: Kind, text: str) -> Remark:
             return Remark(kind, f"all of {source_of(self.node)}", f"`{source_of(self.node)}` {text}")
 
-        alike = {
-            word: close
-            for word in self.absent()
-            for close in self.among
-            if difflib.SequenceMatcher(None, word.casefold(), close.casefold()).ratio() > 0.85
-        }
-        is_whole = self.times < MOST_TRIES
+        absent, is_whole = self.absent(), self.is_whole
+        alike = {word: close for word in absent for close in resembling(word, self.among)}
         if self.matched and self.unmatched:
             tries = f"{'' if is_whole else 'the first '}{self.times:,}"
             yield remark(
-                "finding", f"does not match {self.unmatched:,} of {tries} texts: {listed([self.example])}"
+                "finding", f"finds nothing in {self.unmatched:,} of {tries} texts: {listed([self.example])}"
             )
         elif alike and is_whole:
             yield remark("finding", f"looks for {listed(alike)}, but the data has {listed(alike.values())}")
         elif self.has_literal and is_whole and self.tested >= LEAST_TRIES and not self.held:
             yield remark("finding", f"holds for none of {self.tested:,} values")
-        elif self.takes_words and self.held == self.tested >= LEAST_TRIES:
+        elif self.takes_words and is_whole and self.held == self.tested >= LEAST_TRIES:
             yield remark("finding", f"holds for all {self.tested:,} values")
-        elif self.has_literal and self.times == 1 and self.tested > 1:
+        elif (self.has_literal or isinstance(self.node, ast.Compare)) and self.times == 1 and self.tested > 1:
             yield remark("rows", f"holds for {self.held:,} of {self.tested:,}")
 
 
@@ -157,6 +164,12 @@ def _tests_names(seen: Seen, words: list[str]) -> bool:
         bool, na_value=False
     )
     return bool(alike.all() or not alike.any())
+
+
+def _is_from_input(column: Any) -> bool:
+    if getattr(column, "name", None) not in DATA.whole.columns:
+        return False
+    return bool(column.head(20).isin(DATA.whole[column.name]).all())
 
 
 def _is_nothing(value: Any) -> bool:

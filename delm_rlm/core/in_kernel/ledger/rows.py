@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from delm_rlm.core.in_kernel import PROBED_ROWS
+from delm_rlm.core.in_kernel.ledger.rankings import is_sorted
 from delm_rlm.core.in_kernel.ledger.seen import (
     GROUPS,
     TABLES,
@@ -23,25 +25,38 @@ _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 
 def counts(seen: Seen) -> Iterator[Remark]:
     table, result = seen.subject, seen.result
-    if not (isinstance(table, TABLES) and isinstance(result, TABLES)) or len(table) == len(result):
+    if not (isinstance(table, TABLES) and isinstance(result, TABLES)):
         return
-    change = f"{len(table):,} rows into {len(result):,}"
-    partners = [each for each in seen.others if isinstance(each, pd.DataFrame)]
-    if (
-        partners
-        and isinstance(table, pd.DataFrame)
-        and result.ndim == 2
-        and len(result) not in map(len, partners)
-    ):
-        shared = table.columns.intersection(partners[0].columns)
-        keys = shared.intersection(seen.words) if shared.isin(seen.words).any() else shared
-        multiplies = len(result) > len(table) or (len(keys) and partners[0].duplicated(keys).any())
-        effect = "a key that repeats multiplies its rows" if multiplies else "rows with no match are lost"
-        yield seen.finding(f"turns {change}: {effect}")
-    elif not len(result) and not seen.is_selection:  # a mask that is all false is a finding already
+    change = f"turns {len(table):,} rows into {len(result):,}"
+    if effect := _join_effect(seen):
+        yield seen.finding(f"{change}: {effect}")
+    elif len(table) and not len(result) and not seen.is_selection:  # an empty mask is a finding already
         yield seen.finding(f"leaves none of {len(table):,} rows")
-    elif table.ndim == result.ndim:
-        yield seen.remark("rows", f"turns {change}")
+    elif table.ndim == result.ndim and len(table) != len(result):
+        yield seen.remark("rows", change)
+
+
+def _join_effect(seen: Seen) -> str:
+    """If the result has the columns of two tables side by side: what that did to the first one's rows."""
+    table, result = seen.subject, seen.result
+    partner = next((pd.DataFrame(each) for each in seen.others if isinstance(each, TABLES)), None)
+    if partner is None or not table.ndim == result.ndim == 2 or isinstance(seen.node, ast.Subscript):
+        return ""
+    if not isinstance(seen.node, ast.Call) or len(result.columns) < len(table.columns):
+        return ""
+    if result.index.equals(table.index) and partner.index.equals(table.index):
+        return ""  # paired row by row
+    shared = table.columns.intersection(partner.columns)
+    keys = list(shared.intersection(seen.words) if shared.isin(seen.words).any() else shared)
+    repeats = partner.duplicated(keys).any() if keys else not partner.index.is_unique
+    if repeats and keys and not table.duplicated(keys).any() and len(result) == len(partner):
+        return ""  # each of the partner's rows has found its one row in a table to look things up in
+    is_keyed = bool(keys) and len(result.columns) > len(table.columns)
+    if len(result) > len(table) or (repeats and (is_keyed or len(result) < len(table))):
+        return "a key that repeats multiplies its rows"
+    return "rows with no match are lost" * (
+        len(result) < len(table) and len(result.columns) >= len(partner.columns)
+    )
 
 
 def unpaired(seen: Seen) -> Iterator[Remark]:
@@ -69,10 +84,10 @@ def repeated(seen: Seen) -> Iterator[Remark]:
 
 
 class Samples:
-    """Rows that are taken by chance, or by position and then multiplied up to the whole."""
+    """Rows that are taken by chance or by position, and any part that is multiplied up to the whole."""
 
     def __init__(self) -> None:
-        self._cuts: dict[str, tuple[int, int]] = {}
+        self._parts: dict[str, tuple[int, int]] = {}
 
     def __call__(self, seen: Seen) -> Iterator[Remark]:
         whole, part, first = seen.subject, seen.result, seen.operands[0]
@@ -80,8 +95,8 @@ class Samples:
             if (part is not None or whole is not None) and not isinstance(part, _GENERATORS):
                 yield seen.remark("sample", "draws by chance")
         elif isinstance(seen.node, ast.BinOp) and isinstance(seen.node.op, ast.Mult):
-            yield from self._scaled(seen)
-        elif isinstance(whole, (*TABLES, *GROUPS, list)) and not seen.is_selection:
+            yield from self._scaled(seen, seen.node)
+        elif isinstance(whole, (*TABLES, *GROUPS, list)):
             yield from self._taken(seen, whole.obj if isinstance(whole, GROUPS) else whole, part)
 
     def _taken(self, seen: Seen, whole: Any, part: Any) -> Iterator[Remark]:
@@ -89,20 +104,36 @@ class Samples:
         if not is_alike or not LEAST_SAMPLE <= len(part) < len(whole):
             return
         sizes, given = f"{len(part):,} of {len(whole):,} rows", list(flattened(seen.others))
+        is_cut = any(isinstance(each, slice) or (is_number(each) and each == len(part)) for each in given)
+        if seen.is_selection or is_cut:
+            self._parts[seen.source] = len(whole), len(part)
+            yield Remark("part", seen.source)
+        if seen.is_selection:
+            return
         if any(isinstance(each, slice) and abs(each.step or 1) > 1 for each in given):
             yield seen.remark("sample", f"takes a sample, {sizes}")
         elif any(map(is_number, given)) and _is_drawn(whole, part):
             yield seen.remark("sample", f"takes a random sample, {sizes}")
-        elif any(isinstance(each, slice) or (is_number(each) and each == len(part)) for each in given):
-            self._cuts[seen.source] = len(whole), len(part)
-            yield Remark("cut", seen.source)
+        elif is_cut:
+            # A probe has too few rows to see such a cut. In a loop, it is one slice of several.
+            is_unseen = len(whole) > PROBED_ROWS and len(part) < 0.95 * len(whole) and seen.passes == 1
+            is_unsorted = isinstance(whole, list) or (
+                whole.index.is_monotonic_increasing and is_sorted(part.index)
+            )
+            yield (
+                seen.remark("cut", f"takes {sizes}, by position")
+                if is_unseen and is_unsorted
+                else Remark("cut", seen.source)
+            )
 
-    def _scaled(self, seen: Seen) -> Iterator[Remark]:
-        assert isinstance(seen.node, ast.BinOp)
-        sides = zip(seen.operands, (seen.node.right, seen.node.left), strict=True)
+    def _scaled(self, seen: Seen, node: ast.BinOp) -> Iterator[Remark]:
+        sides = zip(seen.operands, (node.right, node.left), strict=True)
         factors = [each for each, other in sides if is_number(each) and not isinstance(other, ast.Constant)]
-        for source, (whole, part) in self._cuts.items():
-            if whole in factors or (whole / part in factors and whole / part != 100):
+        for source, (whole, part) in self._parts.items():
+            is_ratio = (
+                abs(each * part / whole - 1) < 0.01 and each != 100 and each > 1.5 for each in factors
+            )
+            if whole in factors or any(is_ratio):
                 yield Remark("scaled", source, f"`{seen.source}` scales {part:,} rows up to {whole:,}")
 
 
@@ -111,12 +142,8 @@ def _is_drawn(whole: Any, part: Any) -> bool:
     if isinstance(whole, list) or not whole.index.is_unique or part.index.dtype.kind != "i":
         return False
     places = pd.Index(whole.index.get_indexer(part.index))
-    if part.index.names != whole.index.names or places.min() < 0 or _is_sorted(places):
+    if part.index.names != whole.index.names or places.min() < 0 or is_sorted(places):
         return False
     return not any(
-        _is_sorted(column) for _, column in pd.DataFrame(part).items() if column.dtype.kind in "iufmM"
+        is_sorted(column) for _, column in pd.DataFrame(part).items() if column.dtype.kind in "iufmM"
     )
-
-
-def _is_sorted(values: Any) -> bool:
-    return bool(values.is_monotonic_increasing or values.is_monotonic_decreasing)

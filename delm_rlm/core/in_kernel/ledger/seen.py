@@ -1,6 +1,8 @@
 """One operation as the rules see it, and what they may say of it."""
 
 import ast
+import difflib
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,7 +18,9 @@ from delm_rlm.values import as_text, shorten
 TABLES = (pd.DataFrame, pd.Series)
 ARRAYS = (pd.Series, pd.Index, np.ndarray, pd.api.extensions.ExtensionArray)
 GROUPS = (DataFrameGroupBy, SeriesGroupBy)
-Kind = Literal["rows", "finding", "tie", "cut", "scaled", "sample", "chance", "parameter", "factor", "addend"]
+Kind = Literal[
+    "rows", "finding", "tie", "cut", "part", "scaled", "sample", "chance", "parameter", "factor", "addend"
+]
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Seen:
     operands: list[Any]
     """For `a.b.c(d)`: `a.b`, `a` and `d`."""
     result: Any
+    passes: int
 
     @cached_property
     def source(self) -> str:
@@ -110,6 +115,13 @@ def is_text(column: Any) -> bool:
 def listed(values: Iterable[Any], most: int = 3) -> str:
     shown = [repr(shorten(each, 60)) if isinstance(each, str) else as_text(each) for each in values]
     return ", ".join(shown[:most]) + ", …" * (len(shown) > most)
+
+
+def resembling(word: str, names: Iterable[str]) -> list[str]:
+    """The name that a word is a slip for, if any. One with other digits is another name."""
+    digits = re.findall(r"\d", word)
+    folded = {name.casefold(): name for name in sorted(names) if re.findall(r"\d", name) == digits}
+    return [folded[close] for close in difflib.get_close_matches(word.casefold(), folded, 1, 0.85)]
 
 
 def examples(column: "pd.Series[Any]") -> str:

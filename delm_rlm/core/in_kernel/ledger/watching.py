@@ -11,21 +11,23 @@ import threading
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from sys import exc_info
+from sys import exception
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from delm_sandbox import Message, guest
 
 from delm_rlm.core.in_kernel import ASIDES
 from delm_rlm.core.in_kernel.ledger import comparisons, gaps, rows, ties
 from delm_rlm.core.in_kernel.ledger.comparisons import Tries
+from delm_rlm.core.in_kernel.ledger.rankings import Scored
 from delm_rlm.core.in_kernel.ledger.seen import TABLES, Remark, Seen
 from delm_rlm.values import shorten
 
 WATCHED_PASSES, MOST_REMARKS, MOST_ROWS = 12, 100, 2_000_000
 Node = TypeVar("Node", bound=ast.AST)
-_WATCHERS = "_watchers_"
+_WATCHERS, _CHANGED = "_watchers_", -1
 _OPERATIONS = (ast.Call, ast.Subscript, ast.Compare, ast.BinOp, ast.Attribute)
 
 
@@ -35,26 +37,33 @@ class Ledger:
         self.own_names = own_names
         self.watchers: list[Any] = []
         self.tries: dict[Operation, Tries] = {}
+        self.new_names = {""}
+        """Those that the code has put into a column, and so may look for among labels."""
+        self._error: BaseException | None = None
         self._caught: dict[str, tuple[int, str]] = {}
         self._remarks: dict[tuple[str, str], Remark] = {}
         self._rules: list[Callable[[Seen], Iterable[Remark]]] = [
             *(rows.counts, rows.unpaired, rows.repeated, rows.Samples()),
-            *(gaps.keyless, gaps.Losses(), gaps.counted),
+            *(gaps.keyless, gaps.Losses(), gaps.dropped, gaps.counted),
             *(comparisons.ordered_as_text, comparisons.parameters, ties.Ties(), ties.level),
         ]
 
-    def see(self, seen: Seen, passes: int) -> None:
-        is_single = seen.subject is None
-        if passes > 1 if is_single else isinstance(seen.subject, TABLES) and len(seen.subject) > MOST_ROWS:
+    def see(self, seen: Seen) -> None:
+        subject, result = seen.subject, seen.result
+        if seen.passes > 1 if subject is None else isinstance(subject, TABLES) and len(subject) > MOST_ROWS:
             return
+        if isinstance(result, pd.Series | np.ndarray) and result.dtype.kind in "OU":
+            renamed = (name for each in seen.others if isinstance(each, dict) for name in each.values())
+            self.new_names.update(name for name in [*seen.words, *renamed] if isinstance(name, str))
         for rule in self._rules:
             with suppress(Exception):  # a rule that errs says nothing
                 self._remarks |= {each.key: each for each in rule(seen)}
 
     def catch(self) -> None:
-        """Called first in every `except` block."""
-        kind, error, _ = exc_info()
-        name = getattr(kind, "__name__", "")
+        """Called as an error enters an `except` block, or leaves the body of a `with`, which may drop it."""
+        if (error := exception()) is self._error:
+            return
+        self._error, name = error, type(error).__name__
         times, first = self._caught.get(name) or (0, shorten(f"{name}: {error}", 160))
         self._caught[name] = times + 1, first
 
@@ -68,7 +77,7 @@ class Ledger:
             yield
         finally:
             tries, caught, remarks = self.tries, self._caught, self._remarks
-            self.tries, self._caught, self._remarks = {}, {}, {}
+            self.tries, self._caught, self._remarks, self._error = {}, {}, {}, None
             for operation in tries:
                 operation.reset()
         found = [*remarks.values(), *[Remark("chance", "")] * (_dice() != dice)]
@@ -76,7 +85,10 @@ class Ledger:
             errors = f"{times:,} error{'s' * (times > 1)}"
             found.append(Remark("finding", first, f"the code caught {errors} and went on: {first}"))
         found += [remark for op, each in tries.items() if not op.is_aside for remark in each.remarks()]
-        misses = [[absent, sorted(each.among)] for each in tries.values() if (absent := each.absent())]
+        unknown = (
+            (set(each.absent()) - self.new_names, each) for each in tries.values() if not each.is_input
+        )
+        misses = [[sorted(absent), sorted(each.among)] for absent, each in unknown if absent]
         if found or misses:
             found.sort(key=lambda remark: remark.kind == "rows" or not remark.text)
             report = {"remarks": list(map(asdict, found[:MOST_REMARKS])), "misses": misses[:MOST_REMARKS]}
@@ -108,13 +120,21 @@ class Operation:
         return value
 
     def take_key(self, slot: int, key: Any) -> Any:
-        return self.take(slot, ties.Scored(key) if callable(key) else key)
+        return self.take(slot, Scored(key) if callable(key) else key)
+
+    def take_changing(self, slot: int, value: Any) -> Any:
+        """What is changed in place is the result, and a copy from before is the operand."""
+        self._operands |= {slot: value.copy(deep=False), _CHANGED: value} if isinstance(value, TABLES) else {}
+        return value
 
     def give(self, result: Any) -> Any:
         taken, self._operands = self._operands, {}
         if threading.current_thread() is threading.main_thread():
             with suppress(Exception):
-                self._see([taken.get(slot, literal) for slot, literal in enumerate(self.literals)], result)
+                self._see(
+                    [taken.get(slot, literal) for slot, literal in enumerate(self.literals)],
+                    taken.get(_CHANGED, result),
+                )
         return result
 
     def _see(self, operands: list[Any], result: Any) -> None:
@@ -127,12 +147,13 @@ class Operation:
         tries.times += 1
         is_open = tries.add_one(operands, result)
         if tries.times <= WATCHED_PASSES:
-            seen = Seen(self._node, operands, result)
+            seen = Seen(self._node, operands, result, tries.times)
             if operands and not self.is_aside:
-                ledger.see(seen, tries.times)
+                ledger.see(seen)
             if seen.subject is not None:
                 tries.add(seen)
         elif not is_open:
+            tries.is_whole = False
             group.open.discard(self)
             group.is_on = bool(group.open)
 
@@ -161,7 +182,7 @@ class _Rewriter(ast.NodeTransformer):
             isinstance(node, ast.Assert) or getattr(getattr(node, "func", None), "id", "") in ASIDES
         )
         try:
-            if isinstance(node, ast.pattern | ast.arguments) or _changes_in_place(node):
+            if isinstance(node, ast.pattern | ast.arguments) or _changes_a_temporary(node):
                 return node
             if isinstance(node, _OPERATIONS) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
                 return self._operation(node)
@@ -193,7 +214,11 @@ class _Rewriter(ast.NodeTransformer):
         match node:
             case ast.Call(function, arguments, keywords):
                 if isinstance(function, ast.Attribute):
-                    node.func = ast.Attribute(operand(function.value), function.attr, function.ctx)
+                    node.func = ast.Attribute(
+                        operand(function.value, "take_changing" if _is_in_place(node) else "take"),
+                        function.attr,
+                        function.ctx,
+                    )
                 node.args = list(map(operand, arguments))
                 node.keywords = [
                     ast.keyword(each.arg, operand(each.value, "take_key" if each.arg == "key" else "take"))
@@ -212,6 +237,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Assign(self, node: ast.Assign) -> Any:
         """`table[name] = column` is an operation on the two, and the table is its result."""
+        if isinstance(node.value, ast.Constant) and isinstance(node.targets[0], ast.Subscript):
+            self._ledger.new_names.add(str(node.value.value))
         match node:
             case ast.Assign([ast.Subscript(ast.Name(name), ast.Constant())], value):
                 operation = Operation(self._ledger, Group(), _copied(node), self._is_aside)
@@ -225,8 +252,18 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_ExceptHandler(self, node: ast.ExceptHandler) -> Any:
         self.generic_visit(node)
-        node.body.insert(0, ast.Expr(ast.Call(self._watcher(self._ledger, "catch"), [], [])))
+        node.body.insert(0, self._catch())
         return node
+
+    def visit_With(self, node: ast.With) -> Any:
+        self.generic_visit(node)
+        node.body = [
+            ast.Try(node.body, [ast.ExceptHandler(None, None, [self._catch(), ast.Raise()])], [], [])
+        ]
+        return node
+
+    def _catch(self) -> ast.stmt:
+        return ast.Expr(ast.Call(self._watcher(self._ledger, "catch"), [], []))
 
 
 def _copied(node: Node) -> Node:
@@ -240,6 +277,12 @@ _ACCESSORS = {"str", "dt", "loc", "iloc", "at", "iat"}
 """Pandas reaches a table's rows through these, so the table itself is an operand too."""
 
 
-def _changes_in_place(node: ast.AST) -> bool:
-    """Pandas warns of a change to a copy by counting references to it, so the ledger must hold none."""
+def _is_in_place(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and any(keyword.arg == "inplace" for keyword in node.keywords)
+
+
+def _changes_a_temporary(node: ast.AST) -> bool:
+    """Pandas warns of that by counting references to it, so the ledger must hold none."""
+    return _is_in_place(node) and not isinstance(
+        getattr(getattr(node, "func", None), "value", None), ast.Name
+    )
