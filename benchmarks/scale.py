@@ -3,7 +3,7 @@
     python benchmarks/scale.py [--rows 1000000] [--log-megabytes 1000]
 
 Each trial is a new process with an empty store; the stand-in is served from this one. Every count is checked.
-Memory is the peak PSS of the process tree (Linux). Replay is the gate's replays, as a share of the time.
+Memory is the peak PSS of the process tree (Linux). Replay and probes are given as shares of the time.
 """
 
 import argparse
@@ -19,23 +19,29 @@ from harness import Measured, at_most, environment, header, measure, row, write_
 PATTERN = r"^(?P<time>\S+) (?P<level>\w+) (?P<service>\w+) (?P<message>.*)"
 
 
+def timed(owner: Any, name: str) -> list[float]:
+    """The seconds of each call, from now on."""
+    function, seconds = getattr(owner, name), []
+
+    async def timing(*arguments: Any) -> Any:
+        since = time.perf_counter()
+        result = await function(*arguments)
+        seconds.append(time.perf_counter() - since)
+        return result
+
+    setattr(owner, name, timing)
+    return seconds
+
+
 def trial(command: str, path: str) -> None:
     from scripted import LABELS
 
     from delm_rlm import Workspace
 
     with Workspace(path) as workspace:
-        from delm_rlm.core.gate import replay
+        from delm_rlm.core.gate import probes, replay
 
-        run_again, replayed = replay.run_again, []
-
-        async def timed(*arguments: Any) -> Any:
-            since = time.perf_counter()
-            steps = await run_again(*arguments)
-            replayed.append(time.perf_counter() - since)
-            return steps
-
-        replay.run_again = timed
+        replayed, probed = timed(replay, "_run_cells"), timed(probes.Probes, "run")
         is_log = path.endswith(".log")
         if command == "ask":
             answer = workspace.ask(f"How many {'errors' if is_log else 'tickets'} are bugs?")
@@ -44,7 +50,8 @@ def trial(command: str, path: str) -> None:
             options = {"pattern": PATTERN, "where": "level == 'ERROR'"} if is_log else {"by": "region"}
             tally = workspace.tally("message" if is_log else "body", LABELS, **options)
             count, usage = tally.counts["bug"], tally.usage
-    print(json.dumps({"count": count, "root": usage["models"]["root"]["tokens_in"], "replay": sum(replayed)}))
+    gate = {"replay": sum(replayed), "probes": sum(probed)}
+    print(json.dumps({"count": count, "root": usage["models"]["root"]["tokens_in"]} | gate))
 
 
 def run(command: str, name: str, path: Path, count: int) -> tuple[Measured, int]:
@@ -71,6 +78,7 @@ def run(command: str, name: str, path: Path, count: int) -> tuple[Measured, int]
         f"{measured.megabytes:,.0f} MB, {at_most(measured.megabytes, round(4 * size + 600))}",
         f"{result['root']:,}",
         f"{(share := result['replay'] / measured.seconds):.2f}, {at_most(share, 0.5)}",
+        f"{(share := result['probes'] / measured.seconds):.3f}, {at_most(share, 0.2)}",
     )
     return measured, result["root"]
 
@@ -85,7 +93,7 @@ def main() -> None:
         return trial(*arguments.trial)
     from scripted import tickets
 
-    header("Command", "Input", "Time", "CPU", "Peak memory", "Root tokens", "Replay")
+    header("Command", "Input", "Time", "CPU", "Peak memory", "Root tokens", "Replay", "Probes")
     runs: dict[str, list[tuple[Measured, int]]] = {"tally": [], "ask": []}
     with tempfile.TemporaryDirectory() as folder:
         for size in filter(None, (arguments.rows // 10, arguments.rows)):

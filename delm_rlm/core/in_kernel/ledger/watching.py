@@ -25,7 +25,7 @@ from delm_rlm.core.in_kernel.ledger.rankings import Scored
 from delm_rlm.core.in_kernel.ledger.seen import TABLES, Remark, Seen
 from delm_rlm.values import shorten
 
-WATCHED_PASSES, MOST_REMARKS, MOST_ROWS = 12, 100, 2_000_000
+WATCHED_PASSES, MOST_REMARKS = 12, 100
 Node = TypeVar("Node", bound=ast.AST)
 _WATCHERS, _CHANGED = "_watchers_", -1
 _OPERATIONS = (ast.Call, ast.Subscript, ast.Compare, ast.BinOp, ast.Attribute)
@@ -49,8 +49,8 @@ class Ledger:
         ]
 
     def see(self, seen: Seen) -> None:
-        subject, result = seen.subject, seen.result
-        if seen.passes > 1 if subject is None else isinstance(subject, TABLES) and len(subject) > MOST_ROWS:
+        result = seen.result
+        if seen.passes > 1 and seen.subject is None:
             return
         if isinstance(result, pd.Series | np.ndarray) and result.dtype.kind in "OU":
             renamed = (name for each in seen.others if isinstance(each, dict) for name in each.values())
