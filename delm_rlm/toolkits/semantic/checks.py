@@ -62,7 +62,7 @@ def misspelt(code: str, closed_sets: Iterable[Sequence[str]]) -> Iterator[str]:
         spelt_out = min(texts[label] for label in labels)  # in the definition itself
         parts = [part for text in texts for part in re.split(r"""['"|]""", text) for _ in range(texts[text])]
         unused = [label for label in labels if parts.count(label) <= spelt_out]
-        for part in dict.fromkeys(part for part in parts if part not in labels):
+        for part in dict.fromkeys(part for part in parts if part.strip() not in labels):
             yield from (
                 f"the code has {part!r}, but the label is {label!r}" for label in resembling(part, unused)
             )
