@@ -73,7 +73,7 @@ class _CoreCalls:
         self._run, self._context = run, run.board.context
 
     def handlers(self) -> dict[str, Handler]:
-        own = (self.setup, self.names, self.read, self.source, self.propose, self.add_task)
+        own = (self.setup, self.names, self.read, self.source, self.propose, self.add_task, self.give_up)
         watching = (self.ledger, self.probed)
         return {handler.__name__: handler for handler in (*own, *watching)}
 
@@ -122,6 +122,10 @@ class _CoreCalls:
     ) -> Message:
         payload = Cell(cell) if cell else Brief(brief or "")
         trace.step.propose(partial(delegation.subtask, trace.task, name, brief, cell, after, payload))
+        return Message()
+
+    async def give_up(self, trace: Trace, _: Tables, reason: Annotated[str, Field(min_length=1)]) -> Message:
+        trace.step.given_up = values.shorten(" ".join(reason.split()), 400)
         return Message()
 
     async def ledger(

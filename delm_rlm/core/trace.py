@@ -48,6 +48,8 @@ class Step:
     """Texts from outside the input that may be quoted, each after where it is from."""
     remarks: list[Remark] = field(default_factory=list)
     """Its part of the ledger. They come from the kernel, so they can only count against a value."""
+    given_up: str = ""
+    """Why the peer will not answer."""
     proposals: list[Proposal] = field(default_factory=list)
     new_tasks: list[Callable[[], Task]] = field(default_factory=list)
     """Each is made when the cell has ended, and may raise Rejection then."""

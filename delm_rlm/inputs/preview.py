@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +15,7 @@ from delm_rlm.inputs.model import TEXT, Input
 from delm_rlm.values import shorten
 
 _HEAD, _TAIL, _COLUMNS, _FILES, _FEW_VALUES, _ROWS_SCANNED = 6, 4, 60, 20, 12, 200_000
-_ROWS_COUNTED, _ROWS_SHAPED = 50_000, 1000
+_ROWS_COUNTED, _ROWS_SHAPED, _SHAPES = 50_000, 500, 5
 
 
 def _column(input: Input, name: str) -> str:
@@ -55,7 +55,7 @@ def for_review(input: Input, code: str) -> str:
     """Each column's type and gaps, and for the texts that the code names, one of each shape."""
     rows = input.rows
     if input.is_text:
-        return f"a text of {len(rows):,} lines, such as:\n" + "\n".join(_shapes(rows["text"], 3, 240))
+        return f"a text of {len(rows):,} lines, such as:\n" + "\n".join(_shapes(rows["text"], 240))
     lines = (
         _column(input, name) + _spread(rows[name], name in code) for name in rows.column_names[:_COLUMNS]
     )
@@ -72,19 +72,28 @@ def _spread(column: pa.ChunkedArray, is_used: bool) -> str:
     if is_used and is_ordered:
         return spread + ", from {min} to {max}".format(**pc.min_max(column).as_py())
     if is_used and (distinct is None or distinct > _FEW_VALUES):
-        return f"{spread}, such as {json.dumps(_shapes(column, 2, 80), ensure_ascii=False)}"
+        shapes = _shapes(column, 80)
+        is_prose = any(len(shape.split()) > 5 for shape in shapes)
+        return f"{spread}, such as {json.dumps(shapes[:2] if is_prose else shapes, ensure_ascii=False)}"
     return spread
 
 
-def _shapes(column: pa.ChunkedArray, words: int, width: int) -> list[str]:
-    """Texts whose first words are of different shapes, the most common first."""
-    examples: dict[str, list[str]] = defaultdict(list)
-    step = max(1, len(column) // _ROWS_SHAPED)
-    for text in filter(None, (column[at].as_py() for at in range(0, len(column), step))):
-        shape = re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", " ".join(text[:80].split()[:words])))
-        examples[shape].append(text)
-    common = sorted(examples.values(), key=len, reverse=True)[: 3 if words > 2 or len(examples) > 6 else 6]
-    return [shorten(" ".join(texts[len(texts) // 2].split()), width) for texts in common]
+def _shapes(column: pa.ChunkedArray, width: int) -> list[str]:
+    """A few texts that between them show the commonest ways in which figures are written."""
+    spread = (column[at].as_py() for at in range(0, len(column), max(1, len(column) // _ROWS_SHAPED)))
+    texts = [shorten(" ".join(text.split()), width) for text in spread if text]
+    forms = {text: {_form(word) for word in text.split()} for text in texts}
+    unshown = Counter(form for text in texts for form in forms[text])
+    shown: list[str] = []
+    while len(shown) < _SHAPES and +unshown:
+        shown.append(max(forms, key=lambda text: sum(unshown[form] for form in forms[text])))
+        unshown -= Counter({form: len(texts) for form in forms[shown[-1]]})
+    return shown
+
+
+def _form(word: str) -> str:
+    """Plain words are all alike."""
+    return "a" if word.strip(".,:;!?").isalpha() else re.sub(r"\d+", "0", word)
 
 
 def preview(input: Input, ranges: Sequence[Sequence[int]] | None = None) -> str:

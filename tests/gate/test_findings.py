@@ -89,7 +89,7 @@ FOUND = {
         ORDER,
     ),
     "two spellings": ("answer((rows.city == 'Oslo').sum())", "city has 'Oslo', 'oslo'"),
-    "labels that go unused": (TOPIC + "answer(len(rows[topic.notna()]))", "when the rows get other labels"),
+    "labels that go unused": (TOPIC + "answer(len(rows[topic.notna()]))", "ignores the labels"),
     "texts cut short": (
         f"answer(label(rows.body.str[:6], {LABELS!r}).nunique())",
         "only the first 6 characters",
@@ -234,7 +234,7 @@ def test_a_number_that_may_have_been_copied_is_a_finding_and_costs_no_turn(messy
 @pytest.mark.parametrize("winner", range(3))
 def test_a_winner_or_a_comparison_of_labels_is_seen_to_follow_them(messy, winner):
     n = f"n = label(rows.body[(rows.id % 3 == {winner}) | (rows.id < 30)], {LABELS!r}).value_counts()\n"
-    for use in ("key_of_max(n)", "'more' if n['billing'] >= n['other'] + 1 else 'not more'"):
+    for use in ("key_of_max(n)", "3 + int(n['billing'] >= n['other'] + 1)"):
         assert messy.ask(f"{n}answer({use})").findings == []
 
 
@@ -245,6 +245,7 @@ def test_work_that_a_failed_cell_had_done_counts_again(messy):
         240,
         ["`ids.extend(rows.id)` ran in two cells, and both runs count"],
     )
+    assert messy.ask(f"ids = []\n{again}ids.nope", f"ids = []\n{again}answer(len(ids))").findings == []
 
 
 def test_the_reviewer_sees_types_gaps_counts_and_all_of_the_prose(messy):
@@ -257,6 +258,13 @@ def test_the_reviewer_sees_types_gaps_counts_and_all_of_the_prose(messy):
     assert "billing 40, bug 40, other 40" in seen
     assert "turns 120 rows into 40" in seen
     assert seen.endswith('now. End"')
+
+
+def test_the_reviewer_sees_each_way_in_which_figures_are_written(model, workspace):
+    log = "\n".join(f"request {n} took={n}{'s' if n % 20 == 7 else 'ms'}" for n in range(100))
+    model.plan("Q", "answer(len(re.findall(r'took=\\d+ms', context)))")
+    workspace(io.StringIO(log)).ask("Q")
+    assert "request 0 took=0ms\nrequest 7 took=7s\n\n" in model.of("review")[0].last
 
 
 def test_a_false_gist_is_not_shared(model, workspace):

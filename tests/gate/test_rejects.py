@@ -263,6 +263,15 @@ def test_review_sees_the_question_the_code_and_the_scope(model, workspace):
     assert "about the EU only" in model.of("turn")[2].last
 
 
+def test_a_question_that_cannot_be_answered_fails_with_the_reason_and_no_guess(model, workspace):
+    model.review = lambda request: "REJECT it guesses" if "that for March" in request.last else "ACCEPT"
+    model.plan("size", "answer(len(rows))")
+    model.plan("March", "answer(len(rows))", "give_up('Say what \"that\" is.')")
+    size, march = workspace().ask_many(["What size?", "And that for March?"])
+    assert (size.value, march.status, march.best_effort) == (120, "failed", None)
+    assert (march.reason, len(model.of("turn"))) == ('the model gave up, saying: Say what "that" is.', 3)
+
+
 def test_a_reviewer_with_no_verdict_accepts_nothing(model, workspace):
     model.review = lambda request: "Looks fine, I would not REJECT or ACCEPT."
     model.plan("Q", "answer(len(rows))")

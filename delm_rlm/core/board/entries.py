@@ -76,9 +76,7 @@ class Entry:
 
     @property
     def code(self) -> str:
-        between = (
-            "\n# A new cell: `rows` and `context` are the input again, but for columns added to `rows`.\n"
-        )
+        between = "\n# A new cell: `rows` and `context` are the input again. Columns added to `rows` stay.\n"
         return between.join("\n".join(cell) for cell in self.cells)
 
     @staticmethod

@@ -8,12 +8,11 @@ from typing import Any
 from delm_rlm import values
 from delm_rlm.core.board.entries import Entry, weakest
 from delm_rlm.core.gate import numbers, typed
-from delm_rlm.core.gate.flow import adds_up
+from delm_rlm.core.gate.flow import added_twice
 from delm_rlm.core.gate.probes import ProbedValue
 from delm_rlm.core.in_kernel.ledger.seen import Kind, Remark
 from delm_rlm.core.rejection import Rejection, Warnings
 from delm_rlm.core.run import Run
-from delm_rlm.core.syntax import syntax_tree
 from delm_rlm.core.trace import Step
 
 MOST_FINDINGS = 8
@@ -45,11 +44,8 @@ class Ledger:
     def findings(self) -> list[str]:
         found = self.samples() + self.lines("finding") + self.lines("cut")
         found += [f"pandas warned: {line[:200]}" for s in self._steps for line in _WARNING.findall(s.output)]
-        cells: dict[str, int] = {}
-        for step in self._steps:
-            if cells.setdefault(step.code, step.cell) != step.cell and adds_up(syntax_tree(step.code)):
-                found.append(f"`{values.shorten(step.code, 90)}` ran in two cells, and both runs count")
-        return found
+        again = (values.shorten(step.code, 90) for step in added_twice(self._steps))
+        return found + [f"`{code}` ran in two cells, and both runs count" for code in again]
 
     def ties(self, value: Any, warnings: Warnings | None) -> list[str]:
         """Those that the value hangs on and does not report. The peer is asked once to report them."""
@@ -78,9 +74,11 @@ async def observed(
     if ledger.of("chance"):
         await probed.check_chance()
     ties, found = ledger.ties(value, warnings), ledger.findings()
-    found += await probed.findings([each for toolkit in run.toolkits for each in toolkit.probes(steps)])
+    # A winner, a none or a no may well stay the same whatever changes.
+    has_figure = typed.figures(values.leaves(value)) - {0}
+    changes = [each for toolkit in run.toolkits for each in toolkit.probes(steps)]
+    found += await probed.findings(changes if has_figure else [])
     is_from_rows = not any(step.reads or step.passages for step in steps)
-    has_figure = typed.figures(values.leaves(value)) - {0}  # none, or no, is a fair answer for any rows
     if is_from_rows and has_figure and not found and await probed.ignores_rows(value):
         found.append("the value is the same whichever rows the code is given")
     status = weakest([entry.status, "estimate"]) if ledger.samples() else entry.status

@@ -140,12 +140,22 @@ def _mutated(tree: ast.AST) -> set[str]:
     return {name for name in names if name}
 
 
-def adds_up(tree: ast.AST) -> bool:
-    """Whether a second run adds to what the first has done."""
-    return any(
-        isinstance(node, ast.AugAssign) or (isinstance(node, ast.Attribute) and node.attr in _MUTATORS)
-        for node in ast.walk(tree)
-    )
+def added_twice(steps: Sequence[Step]) -> list[Step]:
+    """Statements that a later cell repeats, adding to a variable that nothing has emptied in between."""
+    added: dict[str, tuple[int, set[str]]] = {}
+    again = []
+    for step in steps:
+        nodes = list(ast.walk(syntax_tree(step.code)))
+        for _, names in added.values():
+            names -= _union(map(_replaces, nodes))
+        cell, names = added.get(step.code, (step.cell, set()))
+        again += [step] * (cell != step.cell and bool(names))
+        totals = [n.target for n in nodes if isinstance(n, ast.AugAssign)]
+        totals += [
+            n for n in nodes if isinstance(n, ast.Attribute) and n.attr in ("append", "extend", "update")
+        ]
+        added[step.code] = step.cell, {name for name in map(root_name, totals) if name}
+    return again
 
 
 def without_asides(tree: ast.AST) -> ast.AST:

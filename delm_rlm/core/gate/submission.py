@@ -58,6 +58,9 @@ class Submission:
         results = [draft.entry.id for draft in drafts if draft.is_result and not draft.rejection]
         if results and not (task.answers and self._run.open_questions(task)):
             verdicts.ending = Ending("done", entry=results[-1])
+        elif reasons := [step.given_up for step in steps if step.given_up]:
+            self._guesses.clear()
+            verdicts.ending = Ending("failed", f"the model gave up, saying: {reasons[-1]}")
         elif any(step.new_tasks for step in steps):
             try:
                 await self._delegate(steps)

@@ -3,7 +3,7 @@
 PROBED_ROWS = 2000
 INPUT = ("rows", "context")
 PROPOSERS = ("share", "answer", "note", "add_task")
-NAMES = ("shared", "unfold", "deep_unfold", *PROPOSERS)
+NAMES = ("shared", "unfold", "deep_unfold", "give_up", *PROPOSERS)
 SOURCES = (*INPUT, "deep_unfold")
 ASIDES = ("print", "display", "note")
 """What is passed to these goes into no value."""

@@ -110,6 +110,10 @@ def add_task(name: str, brief: str | None = None, cell: str | None = None, after
     guest.call("add_task", Message({"name": name, "brief": brief, "cell": cell, "after": strings(after)}))
 
 
+def give_up(reason: str) -> None:
+    guest.call("give_up", Message({"reason": reason}))
+
+
 def unfold(id: str) -> Any:
     return shared[id]
 

@@ -193,7 +193,7 @@ class SemanticToolkit(Toolkit):
 
     def probes(self, steps: Sequence[Step]) -> list[tuple[Sequence[str], str]]:
         used = self._definitions(each for step in steps for each in step.evidence if not _is_empty(each))
-        unmoved = "the value stays the same when the rows get other labels"
+        unmoved = "the value ignores the labels: it is the same with random ones"
         return [(OTHER_LABELS, unmoved)] * any(map(_picks_a_term, used))
 
     def closed_sets(self, trace: Trace) -> list[Sequence[str]]:
