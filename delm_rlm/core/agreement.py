@@ -8,7 +8,7 @@ from typing import Any
 MOST_RENAMED = 100
 
 
-def alike(first: Any, second: Any, first_code: str, second_code: str) -> bool:
+def alike(first: Any, second: Any, *codes: str) -> bool:
     """For plain values, each with the code that made it."""
 
     def same(a: Any, b: Any) -> bool:
@@ -30,20 +30,14 @@ def alike(first: Any, second: Any, first_code: str, second_code: str) -> bool:
         for one, other in sorted(likeness, key=likeness.__getitem__, reverse=True):
             if one in ours and other in theirs:
                 # A name from the data stands for itself. One that an attempt made up may stand for another.
-                is_made_up = _only_in(one, first_code, second_code) or _only_in(
-                    other, second_code, first_code
-                )
-                is_respelt = one.casefold() == other.casefold()
-                if (
-                    len(a) == 1
-                    and likeness[one, other] <= 0.6
-                    and (_is_used(one, first_code) or _is_used(other, second_code))
-                ):
+                is_made_up = _only_in(one, *codes) or _only_in(other, *codes[::-1])
+                is_respelt, is_unlike = one.casefold() == other.casefold(), likeness[one, other] <= 0.6
+                if len(a) == 1 and is_unlike and any(map(_is_used, (one, other), codes)):
                     return False  # a lone name that the code works with is part of the answer
                 if (is_made_up or is_respelt) and same(a[one], b[other]):
                     ours.remove(one)
                     theirs.remove(other)
-                elif likeness[one, other] > 0.6:
+                elif not is_unlike:
                     return False
         return not ours
 

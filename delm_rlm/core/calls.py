@@ -136,7 +136,9 @@ class _CoreCalls:
         misses: list[tuple[list[str], set[str]]],
     ) -> Message:
         """`misses` are names that the statement looked for in vain, each with those that were there."""
-        trace.step.remarks += [replace(each, text=values.shorten(each.text, 400)) for each in remarks]
+        trace.step.remarks += [
+            replace(each, text=values.shorten(" ".join(each.text.split()), 400)) for each in remarks
+        ]
         for absent, among in misses:
             closed = [names for names in self._run.closed_sets(trace) if among <= set(names)]
             if closed and (unknown := set(absent).difference(*closed)):

@@ -123,6 +123,11 @@ ORDINARY = {
         "    case [a, b] if (n := a + b) > 0:\n        answer(f'{n:>{a}}')",
         " 6",
     ),
+    "values that the ledger cannot read": (
+        "odd = ['a', []]\nn = odd.count('b')\ntry:\n    raise ValueError('\\ud800')\nexcept ValueError:\n"
+        "    answer(n + len(rows))",
+        120,
+    ),
     "a dataclass": (
         "from dataclasses import dataclass\n@dataclass\nclass Total:\n    rows: int\n"
         "answer(Total(len(rows)))",

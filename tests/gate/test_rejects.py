@@ -20,7 +20,8 @@ COUNTS = f"c = label(rows.body, {LABELS!r}).value_counts().reset_index()\n"
 FAULTS = {
     "a count typed in": (["answer(40)"], "derived", "typed in"),
     "a count typed in after looking": ([LOOK, "answer(40)"], "derived", "typed in"),
-    "a copied count in disguise": ([LOOK, "n = 40\nanswer(n + 0 * len(rows))"], "derived", "40 was copied"),
+    "a copied count in disguise": ([LOOK, "n = 40\nanswer(min(n, len(rows)))"], "derived", "40 was copied"),
+    "a guess that only touches the rows": (["answer(47 + 0 * len(rows))"], "derived", "typed in"),
     "a copied count among computed ones": (
         [LOOK, "answer({'a': len(rows), 'b': 40})"],
         "derived",

@@ -115,3 +115,15 @@ def test_corrections_leave_no_gist_and_no_prose_with_its_old_words(model, worksp
     assert 'shared["level"] (bool): recomputed from newer labels: false' in model.of("turn")[-1].last
     model.plan("first", counts + "answer(n.billing)")
     assert ws.ask("first").value == 41
+
+
+def test_findings_outlive_a_correction(model, workspace, tmp_path):
+    model.plan("Q", f"answer(label(rows.body, {LABELS!r}).str.contains('biling|bug').sum())")
+    ws, out = workspace(), tmp_path / "out.csv"
+    before = ws.ask("Q")
+    ws.tally("body", LABELS, out=out)
+    out.write_text(out.read_text().replace("release 2,other", "release 2,bug"))
+    ws.tally("body", LABELS, corrections=out)
+    after = ws.ask("Q")
+    assert (before.value, after.value) == (40, 41)
+    assert before.findings == after.findings == ["the code has 'biling', but the label is 'billing'"]

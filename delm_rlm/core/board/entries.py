@@ -60,6 +60,8 @@ class Entry:
     ties: list[str] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
     """What else its code was seen to do that a reader should know, in plain words."""
+    code_findings: list[str] = field(default_factory=list)
+    """Those that hold whatever the labels are, and so stay when the value is computed again."""
     missing: list[str] = field(default_factory=list)
     """Why it is only `unverified`."""
     listed: bool = True
@@ -78,6 +80,10 @@ class Entry:
     def code(self) -> str:
         between = "\n# A new cell: `rows` and `context` are the input again. Columns added to `rows` stay.\n"
         return between.join("\n".join(cell) for cell in self.cells)
+
+    @property
+    def all_findings(self) -> list[str]:
+        return [*self.ties, *self.findings, *self.code_findings]
 
     @staticmethod
     def from_json(spec: dict[str, Any]) -> "Entry":
@@ -128,7 +134,7 @@ class Basis:
         return self.scope() + [tie for entry in self.entries for tie in entry.ties]
 
     def findings(self) -> list[str]:
-        return list(dict.fromkeys(line for each in self.entries[::-1] for line in each.ties + each.findings))
+        return list(dict.fromkeys(line for each in self.entries[::-1] for line in each.all_findings))
 
 
 def evidence_to_bytes(evidence: Iterable[Evidence]) -> bytes:

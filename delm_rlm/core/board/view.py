@@ -50,7 +50,7 @@ class Line:
             else f'{entry.kind} "{entry.name}"'
         )
         caveat = "" if entry.status in ("verified", "supported") else f" [{entry.status}]"
-        caveat += "".join(f" [{shorten(each, 200)}]" for each in [*entry.ties, *entry.findings][:2])
+        caveat += "".join(f" [{shorten(each, 200)}]" for each in entry.all_findings[:2])
         return Line(f"- {title}: {entry.gist}{caveat}", entry.time, entry.kind == "CONSTRAINT")
 
 

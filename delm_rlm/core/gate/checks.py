@@ -67,11 +67,7 @@ class Checks:
         if self._flow.reads_data(draft.step):
             draft.steps = self._flow.needed(draft.step)
         elif not draft.proposal.cites:
-            raise Rejection(
-                "derived",
-                "the value was typed in, not computed. Pass a variable computed from rows, context or "
-                "shared; for a reading of the text, pass cites=[exact quotes].",
-            )
+            raise _typed_in()
 
     def _rest_on(self, draft: Draft, replayed: list[Step]) -> None:
         for failure in (failure for step in replayed for failure in step.failures):
@@ -92,6 +88,8 @@ class Checks:
         entry = await findings.observed(self._run, draft.entry, draft.value, steps, probed, warnings)
         given = "\n".join([draft.asked, *(quote.text for quote in entry.quotes)])
         figures = await findings.typed_figures(entry, draft.value, steps, probed, given)
+        if figures and not entry.reads and await probed.ignores_rows(draft.value):
+            raise _typed_in()
         # Numbers can be copied from the shared context as from an earlier cell.
         earlier = [step.output for step in self._notebook.steps if step.cell < draft.step.cell]
         printed = "\n".join([*self._trace.shown.values(), *earlier])
@@ -104,7 +102,7 @@ class Checks:
             if figures:
                 raise Rejection("derived", f"its figure {typed.listed(figures)} is typed in. Compute it.")
             draft.is_prose, entry = True, replace(entry, status=weakest([entry.status, "supported"]))
-        draft.entry = replace(entry, findings=[*entry.findings, *found])
+        draft.entry = replace(entry, code_findings=found)
 
     async def _judge(self, draft: Draft) -> None:
         basis = self._basis(draft)
@@ -171,6 +169,14 @@ class Checks:
             silent = (step.code for step in self._notebook.steps if not step.output)
             evidence += [*self._printed(), *map(_settings, silent)]
         return gist.check_numbers(values.as_text(draft.value), [*evidence, gist.totals(cited)])
+
+
+def _typed_in() -> Rejection:
+    return Rejection(
+        "derived",
+        "the value was typed in, not computed. Pass a variable computed from rows, context or shared; "
+        "for a reading of the text, pass cites=[exact quotes].",
+    )
 
 
 def _settings(code: str) -> str:

@@ -49,23 +49,14 @@ def check_names(gist: str, value: Any, input: Input, closed_sets: Iterable[Seque
         return name in gist and bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", gist))
 
     names = [value] if isinstance(value, str) else value if isinstance(value, list | tuple) else []
-    if (
-        not 0 < len(names) <= 10
-        or not all(isinstance(name, str) for name in names)
-        or any(map(is_named, names))
-    ):
+    if not 0 < len(names) <= 10 or not all(isinstance(name, str) and not is_named(name) for name in names):
         return
-    columns = (
-        [] if input.is_text else [each.slice(0, 100_000) for each in input.rows.columns if each.type == TEXT]
-    )
-    kinds = [
-        pc.unique(each).drop_null()[:_MOST_NAMES].to_pylist()
-        for each in columns
-        if pc.index(each, names[0]).as_py() >= 0
-    ]
-    for kind in [*kinds, *(each for each in closed_sets if names[0] in each)]:
-        for rival in filter(is_named, filter(str.strip, kind)):
-            raise Rejection("gist", f"it names {rival!r}, but the value is {values.preview(value, 200)}.")
+    kinds = [each for each in closed_sets if names[0] in each]
+    for column in () if input.is_text else input.rows.slice(0, 100_000).columns:
+        if column.type == TEXT and pc.index(column, names[0]).as_py() >= 0:
+            kinds.append(pc.unique(column).drop_null()[:_MOST_NAMES].to_pylist())
+    for rival in (name for kind in kinds for name in kind if name.strip() and is_named(name)):
+        raise Rejection("gist", f"it names {rival!r}, but the value is {values.preview(value, 200)}.")
 
 
 def check_numbers(text: str, evidence: Iterable[str]) -> None:

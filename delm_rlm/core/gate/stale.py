@@ -39,7 +39,7 @@ class Refresher:
         return fresh
 
     async def _run_again(self, entry: Entry, reads: dict[str, int]) -> Entry | None:
-        is_copied = any(findings.COPIED in finding for finding in entry.findings)  # and so out of date now
+        is_copied = any(findings.COPIED in finding for finding in entry.code_findings)  # out of date now
         if is_copied or not (entry.cells or entry.joins):
             return None
         try:

@@ -6,6 +6,7 @@ so it means what it meant. In a loop it is switched off once more passes can tel
 
 import ast
 import copy
+import json
 import random
 import threading
 from collections.abc import Callable, Container, Iterable, Iterator
@@ -25,7 +26,7 @@ from delm_rlm.core.in_kernel.ledger.rankings import Scored
 from delm_rlm.core.in_kernel.ledger.seen import TABLES, Remark, Seen
 from delm_rlm.values import shorten
 
-WATCHED_PASSES, MOST_REMARKS = 12, 100
+WATCHED_PASSES, MOST_REMARKS, MOST_MISSES = 12, 100, 20
 Node = TypeVar("Node", bound=ast.AST)
 _WATCHERS, _CHANGED = "_watchers_", -1
 _OPERATIONS = (ast.Call, ast.Subscript, ast.Compare, ast.BinOp, ast.Attribute)
@@ -84,15 +85,17 @@ class Ledger:
         for times, first in caught.values():
             errors = f"{times:,} error{'s' * (times > 1)}"
             found.append(Remark("finding", first, f"the code caught {errors} and went on: {first}"))
-        found += [remark for op, each in tries.items() if not op.is_aside for remark in each.remarks()]
-        unknown = (
-            (set(each.absent()) - self.new_names, each) for each in tries.values() if not each.is_input
-        )
-        misses = [[sorted(absent), sorted(each.among)] for absent, each in unknown if absent]
+        misses = []
+        for operation, each in tries.items():
+            with suppress(Exception):
+                found += [] if operation.is_aside else each.remarks()
+                if not each.is_input and (absent := set(each.absent()) - self.new_names):
+                    misses.append([sorted(absent), sorted(each.among)])
         if found or misses:
             found.sort(key=lambda remark: remark.kind == "rows" or not remark.text)
-            report = {"remarks": list(map(asdict, found[:MOST_REMARKS])), "misses": misses[:MOST_REMARKS]}
-            guest.call("ledger", Message(report))
+            report = {"remarks": list(map(asdict, found[:MOST_REMARKS])), "misses": misses[:MOST_MISSES]}
+            whole_characters = json.dumps(report, ensure_ascii=False).encode(errors="replace")
+            guest.call("ledger", Message(json.loads(whole_characters)))
 
 
 def _dice() -> Any:
