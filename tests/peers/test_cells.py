@@ -1,10 +1,13 @@
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from endpoint import Response
 from scripted import cell
 
 from delm_rlm.core.cells import CUT_OFF, find_cell
+from delm_rlm.core.syntax import syntax_tree
 
 CODE = 'df = parse(r"(?P<code>\\w+)")\nanswer(len(df))'
 CALL = {"name": "python", "arguments": {"code": CODE}}
@@ -93,3 +96,22 @@ def test_bare_code_that_starts_or_ends_like_a_sentence_is_whole(code):
 
 def test_a_fence_on_one_line():
     assert find_cell("```python answer(len(rows))```").code == "answer(len(rows))"
+
+
+def test_workspaces_in_several_threads_can_read_cells_at_once():
+    class Slow:
+        """Garbage whose clean-up lets another thread run in the middle of a parse."""
+
+        def __del__(self):
+            time.sleep(0.0001)
+
+    def read(depth):
+        for _ in range(30):
+            garbage = Slow()
+            garbage.cycle = garbage
+            del garbage
+            tree = syntax_tree("f(" * depth + "[x + 1], " * 400 + ")" * depth)
+        return len(tree.body)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(read, [1, 10, 20, 30])) == [1] * 4

@@ -8,6 +8,7 @@ from datetime import date
 
 import pandas as pd
 
+from delm_rlm.core.syntax import expression_tree
 from delm_rlm.errors import InputError
 from delm_rlm.inputs.columns import find_column
 from delm_rlm.inputs.dates import timestamps
@@ -43,7 +44,7 @@ class Filter:
         self._query = query
         self.text = _BACKTICKED.sub(plain_name, query).strip()
         try:
-            self._nodes = list(ast.walk(ast.parse(self.text, mode="eval")))
+            self._nodes = list(ast.walk(expression_tree(self.text)))
         except SyntaxError as error:
             raise InputError(f"--where is not a pandas query ({error.msg}): {query}") from None
         self.names = {n.id: backticked.get(n.id, n.id) for n in self._nodes if isinstance(n, ast.Name)}
