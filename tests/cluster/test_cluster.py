@@ -42,16 +42,28 @@ def results(answers):
     return [(answer.status, answer.value) for answer in answers]
 
 
+def read_each(processes, read):
+    """A process may end at any moment, and then has nothing to read."""
+    readings = {}
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            readings[process] = read(process)
+    return readings
+
+
+def running(processes, command):
+    commands = read_each(processes, lambda each: " ".join(each.cmdline()))
+    return [process for process, line in commands.items() if command in line]
+
+
 def templates():
     """This process's own, from which local kernels are forked."""
-    return {p.pid for p in psutil.Process().children() if "delm_sandbox.template" in " ".join(p.cmdline())}
+    return {each.pid for each in running(psutil.Process().children(), "delm_sandbox.template")}
 
 
 def assert_loopback_only(processes):
-    listening = []
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            listening += [c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"]
+    connections = read_each(processes, psutil.Process.net_connections).values()
+    listening = [each.laddr.ip for several in connections for each in several if each.status == "LISTEN"]
     assert listening
     assert all(ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening)
 
@@ -298,15 +310,15 @@ def test_a_local_cluster_replaces_a_dead_actor_quietly_and_leaves_nothing(model,
         try:
             assert asked.acquire(timeout=60)
             started = process.children(recursive=True)
-            assert not [child for child in started if "sk-private" in str(child.environ())]
+            assert "sk-private" not in str(read_each(started, psutil.Process.environ))
             assert_loopback_only(started)
-            (actor,) = [child for child in started if "".join(child.cmdline()).startswith("ray::Actor")]
+            (actor,) = running(started, "ray::Actor")
             actor.kill()
             killed.set()
             assert asked.acquire(timeout=60)
             assert "120" in model.of("turn")[1].last
             started += process.children(recursive=True)
-            folders = {child.cwd() for child in started if child.is_running() and child.cmdline()}
+            folders = set(read_each(started, psutil.Process.cwd).values()) - {""}
             process.send_signal(ending)
             output, errors = process.communicate(timeout=60)
         finally:
@@ -316,7 +328,8 @@ def test_a_local_cluster_replaces_a_dead_actor_quietly_and_leaves_nothing(model,
                 process.kill()
     assert not output
     assert "Traceback" not in errors
-    assert not [p for p in psutil.wait_procs(started, 30)[1] if p.status() != psutil.STATUS_ZOMBIE]
+    left = read_each(psutil.wait_procs(started, 30)[1], psutil.Process.status)
+    assert set(left.values()) <= {psutil.STATUS_ZOMBIE}
     assert not [folder for folder in folders if Path(folder).exists()]
 
 
