@@ -2,6 +2,7 @@ import itertools
 import sqlite3
 from contextlib import closing, contextmanager
 
+import pandas as pd
 import pytest
 from endpoint import Endpoint
 from scripted import Model, tickets
@@ -51,5 +52,6 @@ def messy(tmp_path_factory):
     table["city"] = [["Oslo", "Oslo", "oslo", "Rome"][n % 4] for n in table.id]
     table["seats"] = [["9", "10", "1,200", "n/a"][n % 4] for n in table.id]
     table["stars"] = [None if n % 6 == 0 else n % 5 + 1 for n in table.id]
+    table["seen"] = pd.date_range("2026-03-01 09:30", periods=len(table), freq="7h")
     with desk_on(table, tmp_path_factory.mktemp("messy")) as desk:
         yield desk

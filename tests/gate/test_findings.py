@@ -12,6 +12,7 @@ from delm_rlm.core.in_kernel import PROBED_ROWS
 TOPIC = f"topic = label(rows.body, {LABELS!r})\n"
 NO_TEAM = "puts 12 of 120 rows in no group: they have no team"
 ORDER = "changes when the same rows come in another order"
+MIDNIGHT = "the rest of that day as after it: seen has times of day"
 FOUND = {
     "groupby": ("answer(rows.groupby('team').size().sum())", NO_TEAM),
     "crosstab": ("answer(pd.crosstab(rows.team, rows.region).sum().sum())", NO_TEAM),
@@ -89,6 +90,12 @@ FOUND = {
         ORDER,
     ),
     "two spellings": ("answer((rows.city == 'Oslo').sum())", "city has 'Oslo', 'oslo'"),
+    "a last day": ("answer(rows.seen.between('2026-03-02', '2026-03-31').sum())", MIDNIGHT),
+    "a last day, in a query": ("answer(len(rows.query('seen <= \"2026-03-20\"')))", MIDNIGHT),
+    "a last day that is computed": (
+        "end = pd.Timestamp(2026, 3, 1) + pd.offsets.MonthEnd()\nanswer(sum(t <= end for t in rows.seen))",
+        MIDNIGHT,
+    ),
     "labels that go unused": (TOPIC + "answer(len(rows[topic.notna()]))", "ignores the labels"),
     "texts cut short": (
         f"answer(label(rows.body.str[:6], {LABELS!r}).nunique())",
@@ -140,6 +147,10 @@ CLEAN = {
         "n = n.fillna(pd.to_numeric(rows.seats.replace({'1,200': '1200', 'n/a': '0'})))\nanswer(n.sum())"
     ),
     "spellings that are folded": "answer(rows.city.str.lower().value_counts())",
+    "whole days": "answer(((rows.seen >= '2026-03-02') & (rows.seen < '2026-04-01')).sum())",
+    "hours within days": "answer(rows.seen[rows.seen.dt.normalize() <= '2026-03-20'].dt.hour.mean())",
+    "a span of time": "answer((rows.seen.max() - rows.seen.min()).total_seconds())",
+    "the first moment": "answer(rows.seen[rows.seen >= '2026-03-10'].min())",
     "differences": "answer(rows.id.sort_values().diff().max())",
     "a sum in another order": "answer(sum(n / 7 for n in rows.id))",
     "names in the order met": "answer(', '.join(rows.region.unique()))",

@@ -78,6 +78,7 @@ async def observed(
     has_figure = typed.figures(values.leaves(value)) - {0}
     changes = [each for toolkit in run.toolkits for each in toolkit.probes(steps)]
     found += await probed.findings(changes if has_figure else [])
+    found += await probed.on_bare_dates() if has_figure else []
     is_from_rows = not any(step.reads or step.passages for step in steps)
     if is_from_rows and has_figure and not found and await probed.ignores_rows(value):
         found.append("the value is the same whichever rows the code is given")

@@ -60,9 +60,9 @@ class ProbedValue:
         made = (await self._probes.run(change, seed)).outcomes[self._statement :]
         return made[0][self._position] if made and self._position < len(made[0]) else None
 
-    async def moves(self, *changes: str, seed: int = 0) -> bool | None:
+    async def moves(self, *changes: str, seed: int = 0, start: str = "same") -> bool | None:
         """Whether any of these changes gives another value. None if none of them could be run."""
-        verdict, base = None, await self.outcome("same")
+        verdict, base = None, await self.outcome(start)
         for change in changes:
             if base and not verdict and (outcome := await self.outcome(change, seed)):
                 verdict = outcome.digest != base.digest
@@ -93,3 +93,9 @@ class ProbedValue:
             spellings = (await self._probes.run("tidied")).about
             found.append(f"the value changes when spellings of one name are made alike: {spellings}")
         return found
+
+    async def on_bare_dates(self) -> list[str]:
+        if not await self.moves("past midnight", start="at midnight"):
+            return []
+        columns = (await self._probes.run("at midnight")).about
+        return [f"the code takes a date as its midnight, and the rest of that day as after it: {columns}"]

@@ -3,8 +3,9 @@
 import hashlib
 import random
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,18 @@ from delm_rlm.core.in_kernel.input import DATA
 from delm_rlm.core.in_kernel.ledger.seen import is_text, listed
 
 MOST_SPELLINGS = 1000
+Rewritten = tuple[Any, str] | None
+"""A column's new values, and what the old ones had. None if it has nothing to change."""
 
 
 def run(cells: list[list[str]], change: str, size: int, keeps_index: bool, seed: int) -> None:
     """Tells the host each proposal's digest, by statement. It stops at a statement that fails."""
-    rows, about = _changed(_at_most(DATA.whole, size), change, "\n".join(map("\n".join, cells)))
-    if change == "tidied" and not about:
-        return
+    rows, about = _at_most(DATA.whole, size), ""
+    if rewrite := _REWRITES.get(change):
+        rows, about = _rewritten(rows, rewrite, "\n".join(map("\n".join, cells)))
+        if not about:
+            return
+    rows = _chosen(rows, change)
     DATA.use(rows if keeps_index else rows.reset_index(drop=True), probe=change)
     random.seed(seed)
     np.random.seed(seed)
@@ -46,7 +52,7 @@ def _at_most(rows: pd.DataFrame, size: int) -> pd.DataFrame:
     return rows.iloc[np.sort(np.random.default_rng(0).choice(len(rows), size, replace=False))]
 
 
-def _changed(rows: pd.DataFrame, change: str, code: str) -> tuple[pd.DataFrame, str]:
+def _chosen(rows: pd.DataFrame, change: str) -> pd.DataFrame:
     order = np.random.default_rng(1).permutation(len(rows))
     chosen = {
         "shuffled": order,
@@ -56,23 +62,44 @@ def _changed(rows: pd.DataFrame, change: str, code: str) -> tuple[pd.DataFrame, 
         "a few": np.sort(order[:5]),
         "one": order[-1:],
     }
-    return _tidied(rows, code) if change == "tidied" else (rows.iloc[chosen.get(change, slice(None))], "")
+    return rows.iloc[chosen.get(change, slice(None))]
 
 
-def _tidied(rows: pd.DataFrame, code: str) -> tuple[pd.DataFrame, str]:
-    """Each name in its most common spelling, in the columns that the code mentions."""
-    tidy, about = rows.copy(deep=False), []
-    for name, column in rows.items():
-        if not DATA.is_text and re.search(rf"\b{re.escape(str(name))}\b", code) and is_text(column):
-            spellings = column.value_counts().index.to_series()
-            folded = spellings.str.casefold().str.strip()
-            if len(spellings) <= MOST_SPELLINGS and folded.duplicated().any():
-                usual = spellings.groupby(folded).transform("first")
-                tidy[name] = column.map(usual).astype(column.dtype)
-                shown = max(folded[folded.duplicated()], key=code.casefold().__contains__)
-                alike = spellings[folded == shown]
-                about.append(f"{name} has {listed(alike)}")
-    return tidy, "; ".join(about)
+def _rewritten(rows: pd.DataFrame, rewrite: Callable[[Any, str], Rewritten], code: str) -> tuple[Any, str]:
+    """With new values in the columns that the code mentions, and words on those that have changed."""
+    changed, about = rows.copy(deep=False), []
+    for name, column in () if DATA.is_text else rows.items():
+        if re.search(rf"\b{re.escape(str(name))}\b", code) and (made := rewrite(column, code)):
+            changed[name] = made[0]
+            about.append(f"{name} has {made[1]}")
+    return changed, "; ".join(about)
+
+
+def _tidied(column: Any, code: str) -> Rewritten:
+    """Each name in its most common spelling."""
+    if not is_text(column):
+        return None
+    spellings = column.value_counts().index.to_series()
+    folded = spellings.str.casefold().str.strip()
+    if len(spellings) > MOST_SPELLINGS or not folded.duplicated().any():
+        return None
+    usual = spellings.groupby(folded).transform("first")
+    shown = max(folded[folded.duplicated()], key=code.casefold().__contains__)
+    return column.map(usual).astype(column.dtype), listed(spellings[folded == shown])
+
+
+def _after_midnight(microseconds: int, column: Any, _: str) -> Rewritten:
+    """Only a bound at a day's first instant can tell that instant from the next."""
+    if not pd.api.types.is_datetime64_any_dtype(column) or column.equals(days := column.dt.normalize()):
+        return None
+    return days.dt.as_unit("us") + np.timedelta64(microseconds, "us"), "times of day"
+
+
+_REWRITES: dict[str, Callable[[Any, str], Rewritten]] = {
+    "tidied": _tidied,
+    "at midnight": partial(_after_midnight, 0),
+    "past midnight": partial(_after_midnight, 1),
+}
 
 
 def _outcome(value: Message) -> dict[str, Any]:
