@@ -1,6 +1,8 @@
 """Audits, second looks, budgets and reuse, through the real engine."""
 
 import random
+import threading
+import time
 
 import pytest
 from endpoint import Response
@@ -26,6 +28,21 @@ def test_an_audit_reports_agreement_and_is_paid_for_once(model, workspace):
     assert (audit["sampled"], audit["agreed"]) == (AUDIT_ROWS, AUDIT_ROWS)
     assert opened.ask("How many are about billing?").audits == [audit]
     assert (model.rows_sent("root").total(), model.rows_sent().total()) == (AUDIT_ROWS, 600)
+
+
+def test_an_audit_is_whole_when_the_root_replies_first(model, workspace):
+    by_keyword, root_was_asked = model.label, threading.Event()
+
+    def after_the_root(request):
+        if request.model == "root":
+            root_was_asked.set()
+        elif root_was_asked.wait(30):
+            time.sleep(0.3)
+        return by_keyword(request)
+
+    model.label = after_the_root
+    (audit,) = workspace(tickets(1000)).tally("body", LABELS).answer.audits
+    assert (audit["sampled"], model.rows_sent().total()) == (AUDIT_ROWS, 1000)
 
 
 def test_low_agreement_goes_back_to_the_peer_before_the_rest_is_paid(model, workspace):

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -106,10 +106,11 @@ class Labelling:
             return
         self._labeller.require_budget(job, other_calls=3 * is_audited)
         overlaps = texts and job.calls() <= min(OVERLAPPED_CALLS, self._run.models.width)
+        is_done = partial(self._is_done_for_audit, job.missing.intersection(key for key, _ in job.sample))
         with self._progress.expecting(self._id, job.missing):
             if is_audited:
                 self._second_opinions.is_audited = True
-                first = self._ask(self._labeller, texts if overlaps else job.sample, size)
+                first = self._ask(self._labeller, texts if overlaps else job.sample, size, is_done)
                 if self._run.models.may_be_gone("sub"):  # the root may have to stand in, and be paid twice
                     await first
                     await self._ask_root(job.sample)
@@ -121,6 +122,11 @@ class Labelling:
             self._second_opinions.is_audited = True
             await self._ask_root(job.sample)
             self._second_opinions.conclude_audit(job.sample, tell_peer=False)
+
+    def _is_done_for_audit(self, sampled: set[bytes], key: bytes) -> bool:
+        """A sampled row needs both opinions, whichever comes first."""
+        stored = self.judgements
+        return bool(stored.by(self._labeller.name, key)) if key in sampled else key in stored
 
     async def _ask(
         self,
