@@ -159,23 +159,40 @@ def test_a_model_that_is_not_understood_is_quoted(model, workspace):
     assert "I would rather not" in workspace(tickets(1)).tally("body", LABELS).answer.reason
 
 
-def test_no_deleted_row_reaches_a_prompt(model, workspace, tmp_path):
-    rows, path = tickets(30), tmp_path / "rows.csv"
-    secret = rows.loc[0, "body"] = "refund Jane Roe for her cancelled dialysis supplies"
+@pytest.mark.parametrize(
+    ("row", "description"),
+    [
+        (0, "'as in: refund Jane Roe for her'"),
+        (0, "'charges, like those of Jane'"),
+        (900, "'as in: refund Jane Roe for her'"),
+        (900, "'as in: ' + rows.body[900][:11]"),
+    ],
+)
+def test_no_deleted_row_reaches_a_prompt(model, workspace, tmp_path, row, description):
+    rows, path = tickets(1200), tmp_path / "rows.csv"
+    rows.loc[row, "body"] = "refund Jane Roe for her cancelled dialysis supplies"
     rows.to_csv(path, index=False)
-    quoting = {"billing": "as in: refund Jane Roe for her", "bug": "", "other": ""}
     model.plan("billing", COUNT_BILLING)
-    model.plan("money", COUNT_BILLING.replace(repr(LABELS), repr(quoting)))
-    assert [workspace(path).ask(f"How many are about {word}?").value for word in ("billing", "money")] == [
-        10,
-        10,
-    ]
-    assert secret in model.of("turn")[-1].text
-    rows.iloc[1:].to_csv(path, index=False)
+    model.plan("money", COUNT_BILLING.replace(repr(LABELS), f"dict(billing={description}, bug='', other='')"))
+    for word in ("billing", "money"):
+        assert workspace(path).ask(f"How many are about {word}?").value == 400
+    assert "Jane" in model.of("label")[-1].messages[0]["content"]
+    rows.drop(row).to_csv(path, index=False)
     model.requests.clear()
-    assert workspace(path).ask("How many are about billing?").value == 9
+    assert workspace(path).ask("How many are about billing?").value == 399
     assert 'definition "labels_' in model.of("turn")[0].text
     assert not [request for request in model.requests if "Jane" in request.text]
+
+
+def test_a_definition_outlives_a_row_that_shares_a_word_by_chance(model, workspace, tmp_path):
+    rows, path = tickets(1200), tmp_path / "rows.csv"
+    rows.loc[601, "body"] = "a crash on the page of invoices"
+    rows.to_csv(path, index=False)
+    model.plan("billing", COUNT_BILLING.replace(repr(LABELS), "dict(billing='invoices', bug='', other='')"))
+    workspace(path).ask("How many are about billing?")
+    rows.drop(601).to_csv(path, index=False)
+    workspace(path).ask("How many are about billing?")
+    assert '{"billing": "invoices"' in model.of("turn")[-1].text
 
 
 @pytest.mark.parametrize(

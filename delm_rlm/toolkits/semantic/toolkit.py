@@ -151,9 +151,8 @@ class SemanticToolkit(Toolkit):
                         "If it fits your question, pass its name instead, for free; if not, repeat your call"
                     )
             trace.shown[definition.name] = ""
-        store_definition(
-            self._run.board, definition, example_of(texts), borrowed(definition, self._run.input.rows)
-        )
+        phrases = borrowed(definition, self._run.input.rows, self._run.board.record.turns())
+        store_definition(self._run.board, definition, example_of(texts), phrases)
         return definition
 
     def _unseen(self, trace: Trace) -> list[StoredDefinition]:
