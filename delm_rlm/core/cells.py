@@ -25,6 +25,9 @@ _WRAPPERS = (
 )
 _CODE_KEY = re.compile(r'\\?"(?:code|cell|source|input|command)\\?"\s*:')
 _ASIDE = re.compile(r"for (comparison|example|reference)|alternativ|if you|output|result", re.IGNORECASE)
+_WARNS_OFF = re.compile(
+    r"\b(?:do not|don't|never|avoid|would|naive|bad|wrong (?:way|version))\b", re.IGNORECASE
+)
 _SENTENCE = re.compile(r"\s*(?:</think>|[A-Za-z][\w'’]*[,:.!]?(?: [\w'’,;`-]+[:.!]?)*)\s*")
 _MOST_TRIES = 50
 
@@ -48,6 +51,8 @@ def find_cell(reply: str) -> Block | None:
     is_replaced = following and not _ASIDE.search(between) and re.search(r"^$|\banswer\(", following.code)
     if not (is_replaced or takes_back(between) or rest.endswith(CUT_OFF)):
         return first
+    if following and _WARNS_OFF.search(re.split(r"[.!?]\s|\n", between.strip())[-1]):
+        return None  # it may be said of either block
     later = find_cell(rest)
     return later and Block(later.code, first.end + later.start, first.end + later.end)
 

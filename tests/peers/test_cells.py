@@ -60,6 +60,8 @@ def test_what_follows_a_look_at_the_data_is_invented():
         "The answer is billing (40 rows).",
         '{"answer": 40}',
         cell("answer(len(rows))") + "\nWait, that is the wrong region.",
+        cell(CODE) + "\nDo not do this, it counts every row:\n" + cell("answer(len(rows))"),
+        cell(CODE) + "\nThat is all. This would be wrong:\n" + cell("answer(len(rows))"),
         cell("answer(len(rows))") + "\nThat takes all regions, so the right co" + CUT_OFF,
         "answer(len(rows))" + CUT_OFF,
         "```python\nanswer(len(rows))\n" + CUT_OFF,

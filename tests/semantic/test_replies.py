@@ -98,6 +98,7 @@ def test_a_whole_reply_is_read_in_any_order_and_layout_and_a_shifted_one_in_none
         ("bug: this is billing", None),
         ("billing fits best; runner-up: bug", None),
         ("Not: bug", None),
+        ("bug: no", None),
         ("bug - no, billing fits better", None),
         ("bug (at first glance), but the final label is billing", None),
         ("Billing: my card just fails", None),
@@ -143,12 +144,16 @@ ROWS = ["please refund the order", "it may crash on start", "thanks for everythi
         ("3 rows:\n1 billing\n2 bug\n3 other\n3 rows in all.", [0, 1, 2]),
         (f"1. {ROWS[0]} - billing\n2. {ROWS[2]} - other\n3. {ROWS[2]} - other", []),
         ("1 billing\n2 other\n3 other\nCorrection: row 2 should be bug.", [0, 2]),
+        ("1 billing\n2 other\n3 other\nWait, 2 is a bug.", [0, 2]),
+        ("1 other\n2 other\n3 other\nI think rows 1 and 2 need another label.", [2]),
+        ("1 billing\n2 other\n3 (no text provided)", []),
+        ("1 billing\n2 other\n3", []),
         ('{"1": "bug", "2": "bug", "3": "other"}\nWait. Corrected:\n1 billing\n2 bug\n3 other', [1, 2]),
         ("| 1 | billing (sure) | bug |\n| 2 | bug | it crashes |\n| 3 | other | |", [1, 2]),
         ('Here they are: {"1": "billing", "2": "bug", "3": "other"}', [0, 1, 2]),
         (f'Row 1 is billing.\n2,bug,"it crashes"\n3. {ROWS[2]}\n   → other', [0, 1, 2]),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_remarks_echoes_and_corrections_never_give_a_wrong_label(reply, trusted):
     found = read_reply(reply, 3, OPERATORS[0], ROWS)
@@ -178,10 +183,10 @@ def test_fields_are_read_in_any_layout(reply):
 def test_a_dropped_row_or_an_invented_label_costs_that_row_alone(batch):
     operator, labels, spelled, at = batch
     others = set(range(len(labels))) - {at}
-    assert read(lines([*spelled[:at], "invented", *spelled[at + 1 :]]), labels, operator) == others
+    invented = read(lines([*spelled[:at], "invented", *spelled[at + 1 :]]), labels, operator)
     dropped = read(lines(spelled[:at]) + lines(spelled[at + 1 :], at + 2), labels, operator)
-    # Without its last number, a reply cannot be told from one that was renumbered.
-    assert dropped == (others if at < len(labels) - 1 else set())
+    # Without its last answer, a reply cannot be told from one that was renumbered.
+    assert invented == dropped == (others if at < len(labels) - 1 else set())
 
 
 @seeded
@@ -242,7 +247,7 @@ def test_a_question_mark_is_doubt_unless_it_belongs_to_the_label():
     ids=range(8),
 )
 def test_fields_that_do_not_fit_are_asked_again(answer):
-    assert read_reply(f'1 [3, "Ann"]\n2 {answer}', 2, FIELDS) == {0: ('[3,"Ann"]', False)}
+    assert read_reply(f'1 {answer}\n2 [3, "Ann"]', 2, FIELDS) == {1: ('[3,"Ann"]', False)}
 
 
 def test_a_model_that_runs_on_in_spaces_does_not_stall_the_reader():

@@ -93,7 +93,8 @@ class LabelReader:
             return None
         before, after, label = text[: match.start(1)], text[match.end(1) :], self._spellings[match[1]]
         is_plain_reason = match.re is first and not _WEIGHS_LABELS.search(after)
-        if _DENIAL.search(before) or self._named(f"{before} , {after}", is_plain_reason) - {label}:
+        is_denied = _DENIAL.search(before) or re.fullmatch(r"\W*(?:no|not|false)\W*", after)
+        if is_denied or self._named(f"{before} , {after}", is_plain_reason) - {label}:
             return None
         # A row that names a label, and is repeated loosely, would seem to have got that label.
         words = re.findall(r"\w+", f"{before} {after}")

@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeVar
 
+from delm_rlm.llm.second_thoughts import takes_back
+
 T = TypeVar("T")
 
 _ROW = r"(?:(?:row|item|line|text|no)\.? ?#? ?)?"
@@ -17,7 +19,7 @@ _LINE = re.compile(
 _CONTINUATION = re.compile(
     r"(?:[*_>•-]{0,4} ?(?:label|category|answer|code)[*_]*:|->|→|[-•] ?\*\*(?!.*:)).*", re.IGNORECASE
 )
-_AFTERTHOUGHT = re.compile(r"(?:\b(?:row|item|line) ?#?|#)(\d{1,9})\b", re.IGNORECASE)
+_AFTERTHOUGHT = re.compile(r"(?:\b(?:row|item|line|number)s? ?#?|#)\d|\d (?:should|ought)\b", re.IGNORECASE)
 _PROSE = re.compile(r"[^\W\d]+(?:\W+\w.*|s\W*)|total|done", re.IGNORECASE)
 _SHORTEST_ECHO, _NEIGHBOURS = 12, 3
 _NUMBER_KEYS = ("row", "row_number", "row number", "number", "#", "no", "no.", "n", "index", "id", "line")
@@ -92,12 +94,14 @@ def _accounted_for(
         by_row[number - 1].append(answer)
     if not by_row or min(by_row) < 0 or max(by_row) >= size:
         return {}  # invented or shifted numbers
-    # A model that drops a row and counts on looks like one that stops early, or repeats a number.
-    if len(by_row) < size and (size - 1 not in by_row or len(said) > len(by_row)):
+    # A model that drops a row and counts on then repeats a number, or has no answer for the last one.
+    if len(by_row) < size and len(said) > len(by_row):
         return {}
     if any(_repeats_another_row(answer, number - 1, rows) for number, answer in said):
         return {}
     answers = {at: [read(answer, rows[at]) for answer in given] for at, given in by_row.items()}
+    if not any(answers.get(size - 1, ())):
+        return {}
     return {at: first for at, (first, *rest) in answers.items() if first and all(first == r for r in rest)}
 
 
@@ -120,8 +124,9 @@ def _from_lines(text: str, fields: Collection[str]) -> list[tuple[int, Any]]:
         elif found and isinstance(found[-1][1], str) and _CONTINUATION.fullmatch(line) and not fields:
             number, before = found.pop()
             found.append((number, [before, line]))
-        elif afterthought := _AFTERTHOUGHT.search(line):  # as in "Correction: row 2 should be bug."
-            found.append((int(afterthought[1]), line))
+        elif _AFTERTHOUGHT.search(line) or takes_back(line):  # as in "Wait, 2 and 5 should be bug."
+            named = set(map(int, re.findall(r"\b\d{1,9}\b", line)))
+            found += [(number, line) for number in named.intersection(number for number, _ in found)]
     return found
 
 
