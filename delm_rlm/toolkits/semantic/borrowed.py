@@ -40,7 +40,7 @@ def found_in(rows: pa.Table, phrases: Sequence[str]) -> list[str]:
             text, column = _plain(column[:_ROWS_AT_ONCE].drop_null().to_pylist()), column[_ROWS_AT_ONCE:]
             missing = {phrase for phrase in missing if phrase not in text}
             if missing and len(column):
-                pattern = "|".join(missing).replace(" ", r"[^\pL\pN]+")
+                pattern = "|".join(missing).replace(" ", r"[^a-z0-9]+")
                 column = column.filter(pc.match_substring_regex(column, pattern, ignore_case=True))
     return sorted(set(phrases) - missing)
 
