@@ -176,6 +176,7 @@ def test_no_deleted_row_reaches_a_prompt(model, workspace, tmp_path, row, descri
     model.plan("money", COUNT_BILLING.replace(repr(LABELS), f"dict(billing={description}, bug='', other='')"))
     for word in ("billing", "money"):
         assert workspace(path).ask(f"How many are about {word}?").value == 400
+    assert f"used on texts like {rows.body[0]!r}" in model.of("turn")[-1].text
     assert "Jane" in model.of("label")[-1].messages[0]["content"]
     rows.drop(row).to_csv(path, index=False)
     model.requests.clear()

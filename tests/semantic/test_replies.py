@@ -148,12 +148,14 @@ ROWS = ["please refund the order", "it may crash on start", "thanks for everythi
         ("1 other\n2 other\n3 other\nI think rows 1 and 2 need another label.", [2]),
         ("1 billing\n2 other\n3 (no text provided)", []),
         ("1 billing\n2 other\n3", []),
+        ("1 other\n2 other\n3 other\nThe same goes for row 4.", []),
+        ("1 billing\nI have no label for row 2.\n2 other\n3 other", [0, 2]),
         ('{"1": "bug", "2": "bug", "3": "other"}\nWait. Corrected:\n1 billing\n2 bug\n3 other', [1, 2]),
         ("| 1 | billing (sure) | bug |\n| 2 | bug | it crashes |\n| 3 | other | |", [1, 2]),
         ('Here they are: {"1": "billing", "2": "bug", "3": "other"}', [0, 1, 2]),
         (f'Row 1 is billing.\n2,bug,"it crashes"\n3. {ROWS[2]}\n   → other', [0, 1, 2]),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_remarks_echoes_and_corrections_never_give_a_wrong_label(reply, trusted):
     found = read_reply(reply, 3, OPERATORS[0], ROWS)

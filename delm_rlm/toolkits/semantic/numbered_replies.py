@@ -19,7 +19,8 @@ _LINE = re.compile(
 _CONTINUATION = re.compile(
     r"(?:[*_>•-]{0,4} ?(?:label|category|answer|code)[*_]*:|->|→|[-•] ?\*\*(?!.*:)).*", re.IGNORECASE
 )
-_AFTERTHOUGHT = re.compile(r"(?:\b(?:row|item|line|number)s? ?#?|#)\d|\d (?:should|ought)\b", re.IGNORECASE)
+_NAMED_ROW = re.compile(r"(?:\b(?:row|item|line) ?#?|#)(\d{1,9})\b", re.IGNORECASE)
+_AFTERTHOUGHT = re.compile(r"\b(?:rows|items|lines|numbers?) ?#?\d|\d (?:should|ought)\b", re.IGNORECASE)
 _PROSE = re.compile(r"[^\W\d]+(?:\W+\w.*|s\W*)|total|done", re.IGNORECASE)
 _SHORTEST_ECHO, _NEIGHBOURS = 12, 3
 _NUMBER_KEYS = ("row", "row_number", "row number", "number", "#", "no", "no.", "n", "index", "id", "line")
@@ -42,7 +43,7 @@ def read_reply(
     `fields` are names that belong to an answer, and so are not a row's number.
     """
     said = _said(text, fields)
-    # "50 rows labelled." is no answer for row 50, and must not pass for the sign that none was dropped.
+    # "50 rows labelled." is no answer for row 50, and must not conflict with the real one.
     for end in (0, -1):
         number, words = said[end] if said else (0, None)
         is_prose = isinstance(words, str) and _PROSE.fullmatch(words) and (end == 0 or number == len(rows))
@@ -124,9 +125,10 @@ def _from_lines(text: str, fields: Collection[str]) -> list[tuple[int, Any]]:
         elif found and isinstance(found[-1][1], str) and _CONTINUATION.fullmatch(line) and not fields:
             number, before = found.pop()
             found.append((number, [before, line]))
-        elif _AFTERTHOUGHT.search(line) or takes_back(line):  # as in "Wait, 2 and 5 should be bug."
-            named = set(map(int, re.findall(r"\b\d{1,9}\b", line)))
-            found += [(number, line) for number in named.intersection(number for number, _ in found)]
+        elif (named := _NAMED_ROW.search(line)) or _AFTERTHOUGHT.search(line) or takes_back(line):
+            # As in "Wait, 2 and 5 should be bug." A bare number is a row's only if that has an answer.
+            numbers = set(map(int, re.findall(r"\b\d{1,9}\b", line))) & {number for number, _ in found}
+            found += [(number, line) for number in numbers | ({int(named[1])} if named else set())]
     return found
 
 
