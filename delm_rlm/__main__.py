@@ -1,3 +1,12 @@
-from delm_rlm.cli import main
+from delm_rlm import interrupts
 
-main()
+
+def main() -> None:
+    interrupts.leave_at_once()
+    from delm_rlm import cli
+
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -9,7 +9,9 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from delm_rlm import values
 from delm_rlm.concurrency import side_by_side
+from delm_rlm.core.board import model_names, runs
 from delm_rlm.core.board.entries import PASSED
+from delm_rlm.core.board.follow_ups import asked_before
 from delm_rlm.core.board.runs import Question
 from delm_rlm.core.board.tasks import Attempts, Questions, Task
 from delm_rlm.core.gate.checks import check_by_user
@@ -37,7 +39,7 @@ def _adapter(output: Any) -> tuple[TypeAdapter[Any], dict[str, Any]]:
 async def ask(
     engine: Engine, questions: Sequence[str], output: Any = None, checks: Sequence[Check] = ()
 ) -> list[Answer[Any]]:
-    models = engine.settings.planning_models()
+    engine.settings.require_planning_model()
     if isinstance(questions, str) or not 0 < len(questions) <= MAX_QUESTIONS:
         raise InputError(f"Give a list of 1 to {MAX_QUESTIONS:,} questions.")
     if not all(isinstance(text, str) and 0 < len(text.strip()) <= MAX_QUESTION_CHARS for text in questions):
@@ -56,17 +58,24 @@ async def ask(
             return f"the value does not fit the schema. {'; '.join(problems)}"
 
     async def work(gate: Gate) -> None:
-        run = gate.run
+        run, refresher = gate.run, Refresher(gate)
         if run.view.shows_work_of_others():
-            await _reuse_answers(gate)
+            await _reuse_answers(run, refresher)
         if unanswered := [n for n in range(len(questions)) if 0 not in run.board.record.outcomes(n)]:
+            _tell_of_namesakes(run, unanswered)
             engine.client.warm()
             await run.kernels.load()  # no jail, no paid call
             run.board.queue.start(_first_tasks(run, unanswered, engine.settings.peers))
             await side_by_side(Peer(run, gate, f"peer {n + 1}").work() for n in range(engine.settings.peers))
-            await _refresh_answers(gate)
+            refresher.look_anew()
+        await _refresh_answers(gate, refresher)
 
-    new = engine.new_run([Question(text.strip(), schema) for text in questions], models)
+    earlier = [each.text for run in runs.asked_at(engine.store, engine.location) for each in run.questions]
+    asked = []
+    for text in map(str.strip, questions):
+        asked.append(Question(text, schema, asked_before(text, earlier)))
+        earlier.append(text)
+    new = engine.new_run(asked, engine.model_names())
     answers, _ = await engine.run(new, work, [fits_output, *checks] if adapter else checks)
     for answer in answers:
         if adapter and answer.status in PASSED:
@@ -74,17 +83,32 @@ async def ask(
     return answers
 
 
-async def _reuse_answers(gate: Gate) -> None:
+async def _reuse_answers(run: Run, refresher: Refresher) -> None:
     """Bring stale entries up to date, and answer what has been answered before."""
-    run, context, refresher = gate.run, gate.run.board.context, Refresher(gate)
-    for entry in context.listed():
-        await refresher.current(entry)
+    context = run.board.context
+    await refresher.refresh_listed()
     for number in range(len(run.questions)) if not run.tools else ():
         stored = context.named(run.stored.answer_name(number))
         if stored and stored.status in PASSED and (current := await refresher.current(stored)):
             with suppress(Rejection):
                 await check_by_user(run, number, values.decode(context.value(current.id)))
                 run.board.record.conclude(number, 0, current.id)
+
+
+def _tell_of_namesakes(run: Run, unanswered: list[int]) -> None:
+    """If it is for the models' sake that a question is answered again."""
+    store, now = run.board.store, (run.settings.root, run.settings.sub)
+    for earlier in reversed([] if run.settings.fresh else runs.asked_at(store, run.stored.location)):
+        then = earlier.settings.root, earlier.settings.sub
+        others = {new: old for new, old in zip(now, then, strict=True) if new != old}
+        is_repeat = earlier.finished and any(run.questions[n] in earlier.questions for n in unanswered)
+        if (
+            is_repeat
+            and others
+            and all(old in model_names.namesakes(store, new) for new, old in others.items())
+        ):
+            return run.board.record.notify(model_names.why_not_reused(store, "A stored answer", others))
+    return None
 
 
 def _first_tasks(run: Run, numbers: list[int], peers: int) -> list[Task]:
@@ -113,13 +137,11 @@ def _first_tasks(run: Run, numbers: list[int], peers: int) -> list[Task]:
     return tasks
 
 
-async def _refresh_answers(gate: Gate) -> None:
-    """A second look for one question may have changed a label that another had already read."""
-    board, refresher = gate.run.board, Refresher(gate)
+async def _refresh_answers(gate: Gate, refresher: Refresher) -> None:
+    """A second look for one question may have changed a label that another had read, or time has passed."""
+    board = gate.run.board
     for number in range(len(gate.run.questions)):
         outcome = board.record.outcomes(number).get(0)
         if outcome and (entry := board.context.get(outcome)).status in PASSED:
-            current = await refresher.current(entry) or gate.weaken(
-                entry, "labels that it rests on have changed"
-            )
+            current = await refresher.current(entry) or gate.weaken(entry, "what it rests on has changed")
             board.record.conclude(number, 0, current.id)

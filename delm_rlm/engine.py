@@ -6,22 +6,25 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 from delm_sandbox import Sandbox
 
 from delm_rlm import values
 from delm_rlm.assembly import assemble, reserved_names
-from delm_rlm.core.board import Board, runs
+from delm_rlm.core.board import Board, model_names, runs
+from delm_rlm.core.board.premises import broken
 from delm_rlm.core.board.record import Event
 from delm_rlm.core.board.runs import Question, Request, RunSettings, StoredRun
 from delm_rlm.core.board.store import Store
 from delm_rlm.core.gate.gate import Gate
 from delm_rlm.core.kernels import Kernels, LocalKernels
 from delm_rlm.core.run import Check, Run, Tool
-from delm_rlm.errors import InputError, Stopped
+from delm_rlm.errors import InputError, Stopped, StoreError
 from delm_rlm.inputs import Input
 from delm_rlm.llm import Budget, Client
+from delm_rlm.llm.config import Target
 from delm_rlm.results import Answer, read_answers
 from delm_rlm.settings import Settings
 from delm_rlm.toolkits.semantic.judgements import newest_judgement
@@ -51,6 +54,7 @@ class Engine:
         self.settings, self.client, self._budget, self._switches = settings, client, budget, switches or {}
         self._tools, self._tool_docs, self._on_event = tools, describe(tools, reserved_names()), on_event
         self._workspace = secrets.token_hex(8)
+        self._untried: list[Target] = []
         self.local_kernels = LocalKernels(lambda: sandbox or settings.sandbox(), input)
         self.kernels: Kernels = self.local_kernels
         if settings.cluster:
@@ -62,6 +66,20 @@ class Engine:
     @property
     def input(self) -> Input:
         return self.kernels.input
+
+    @property
+    def location(self) -> str:
+        return values.digest(self.input.paths) if self.input.paths else self.input.digest
+
+    def model_names(self) -> tuple[str, str]:
+        """Those of the root and the sub-model, in the store."""
+        same = [name.strip() for name in (self.settings.same_model or "").split(",") if name.strip()]
+        sub, root = (self.settings.target(role) for role in ("sub", "root" if self.settings.model else "sub"))
+        if strange := [name for name in same if model_names.plain_name(name) not in (sub.name, root.name)]:
+            raise InputError(f"--same-model {strange[0]}: this run has no model of that name.")
+        self._untried += [target for target in (sub, root) if not model_names.is_known(self.store, target)]
+        sub_name, root_name = (model_names.stored_name(self.store, target, same) for target in (sub, root))
+        return root_name, sub_name
 
     async def close(self) -> None:
         for kernels in {self.kernels, self.local_kernels}:
@@ -86,7 +104,7 @@ class Engine:
         given |= {"root": models[0], "sub": models[1], "local": local, **self._switches}
         return StoredRun(
             input.digest,
-            values.digest(input.paths) if input.paths else input.digest,
+            self.location,
             self._workspace,
             Request(command, list(questions), plan, self._tool_docs, *about),
             RunSettings(**given),
@@ -102,13 +120,15 @@ class Engine:
         self, new: StoredRun, work: Callable[[Gate], Awaitable[None]], checks: Sequence[Check] = ()
     ) -> tuple[list[Answer[Any]], Board]:
         """Start the run, or resume an unfinished one like it, and read its answers when `work` has ended."""
-        started, error = time.monotonic(), None
-        with runs.begin(self.store, new) as stored:
+        started, error, notices = time.monotonic(), None, list[str]()
+        async with runs.begin(self.store, new, partial(self._still_holds, notices)) as stored:
             gate, paid_before = self.open(stored, checks), newest_judgement(self.store)
             board = gate.run.board
             async with self._reporting(gate.run):
+                for notice in notices:
+                    board.record.notify(notice)
                 try:
-                    await work(gate)
+                    await _keeping_what_is_paid_for(gate.run, work(gate))
                 except (Stopped, InputError) as raised:
                     error = raised
                 answers, usage = read_answers(board, str(error or ""), paid_before)
@@ -121,9 +141,24 @@ class Engine:
                 )
                 result = {"answers": summary, "usage": usage, "reason": str(error or "")}
                 runs.end(self.store, stored, result, finished=not can_go_on)
+                untried, self._untried = self._untried, []
+                for target in untried if can_go_on else ():
+                    if not usage["models"].get(target.name, {}).get("tokens_in"):
+                        model_names.give_back(self.store, target)
         if isinstance(error, InputError):
             raise error
         return answers, board
+
+    async def _still_holds(self, notices: list[str], stopped: StoredRun) -> bool:
+        """Whether its turns and entries are as good as new ones. If not, says why in `notices`."""
+        run = self.open(stopped).run
+        premises, facts = run.board.record.premises(), stopped.facts
+        for toolkit in run.toolkits:
+            facts |= await toolkit.facts(premises)
+        for name in (changed := broken(premises, facts))[:1]:
+            cause = "it was shown the time" if name == "clock" else f"{values.shorten(name, 120)} has changed"
+            notices.append(f"Run {stopped.id} is not resumed, since {cause}. Its judged rows are kept.")
+        return not changed
 
     @asynccontextmanager
     async def _reporting(self, run: Run) -> AsyncIterator[None]:
@@ -155,3 +190,26 @@ class Engine:
             following.cancel()
         record.event("finished")
         deliver()
+
+
+async def _keeping_what_is_paid_for(run: Run, work: Awaitable[None]) -> None:
+    """When the store fails, or this is cancelled, no call goes out, and those in flight are waited for."""
+    working, models, store = asyncio.ensure_future(work), run.models, run.board.store
+    store.on_failure.add(models.halt)
+    try:
+        await asyncio.wait([working])
+        working.result()
+    except (asyncio.CancelledError, StoreError) as error:
+        models.halt(Stopped("the run was interrupted"))
+        if models.in_flight and not isinstance(error, StoreError):
+            calls = f"{models.in_flight:,} call{'s' * (models.in_flight > 1)}"
+            run.board.record.notify(
+                f"Stopping: waiting to store {calls} in flight. Ctrl-C again leaves at once."
+            )
+        while models.in_flight:  # a reply is stored as it arrives
+            await asyncio.sleep(0.01)
+        raise
+    finally:
+        store.on_failure.discard(models.halt)
+        working.cancel()
+        await asyncio.gather(working, return_exceptions=True)

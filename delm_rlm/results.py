@@ -1,6 +1,6 @@
 """What a run gives back, read from its record."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -9,10 +9,11 @@ from delm_rlm import values
 from delm_rlm.core import attempts
 from delm_rlm.core.board import Board
 from delm_rlm.core.board.entries import PASSED, Entry, Quote, Status
+from delm_rlm.core.board.model_names import plain_name
 from delm_rlm.core.board.record import COUNTERS, GUESS
 from delm_rlm.errors import NoAnswer
 from delm_rlm.toolkits import installed  # noqa: F401
-from delm_rlm.toolkits.semantic.audit import Audit
+from delm_rlm.toolkits.semantic.audits import Audits
 from delm_rlm.toolkits.semantic.evidence import scopes
 
 T = TypeVar("T")
@@ -104,11 +105,7 @@ def _fill(answer: Answer[Any], board: Board, entry: Entry) -> list[np.ndarray]:
     answer.findings = basis.findings()
     answer.quotes = list(dict.fromkeys(quote for each in basis.entries for quote in each.quotes))
     judged = scopes(basis)
-    for scope in judged:
-        if audit := Audit.latest(board, scope.definition):
-            answer.audits.append(
-                asdict(audit) | {"agreement": audit.agreement, "margin": audit.margin(scope.judged)}
-            )
+    answer.audits = [audit for each in judged for audit in Audits(board, each.definition).behind(each)]
     return [scope.judgements for scope in judged]
 
 
@@ -125,15 +122,15 @@ def _attempts(board: Board, question: int, final: Entry | None) -> list[dict[str
 
 
 def _usage(board: Board, reused: int) -> dict[str, Any]:
-    run, models = board.run, board.record.usage()
-    if reused and run.settings.sub not in models:
-        models[run.settings.sub] = dict.fromkeys(COUNTERS, 0) | {"cost": 0.0}
+    sub_name, models = plain_name(board.run.settings.sub), board.record.usage()
+    if reused and sub_name not in models:
+        models[sub_name] = dict.fromkeys(COUNTERS, 0) | {"cost": 0.0}
     for name, used in models.items():
-        used["rows_reused"] = reused if name == run.settings.sub else 0
+        used["rows_reused"] = reused if name == sub_name else 0
     totals: dict[str, Any] = {
         name: sum(used[name] for used in models.values()) for name in (*COUNTERS, "rows_reused")
     }
-    sub = models.get(run.settings.sub, dict.fromkeys(COUNTERS, 0))
+    sub = models.get(sub_name, dict.fromkeys(COUNTERS, 0))
     if sub["tokens_in"] or not sub["calls"]:  # or else it was gone, and the root model read the rows
         totals["rows_judged"] = sub["rows_judged"]  # not second opinions
     costs = [used["cost"] for used in models.values() if used["tokens_in"]]

@@ -21,6 +21,9 @@ class Settings(ModelSettings):
         description="The folder that keeps all that was paid for.",
     )
     fresh: bool = Field(False, description="Ignore what is stored.")
+    same_model: str | None = Field(
+        None, description="A model has a new URL or new extra fields, and is the one stored under this name."
+    )
     cluster: str | None = Field(None, description="Run kernels on a Ray cluster: its address, or `local`.")
     attempts: int = Field(
         1, ge=1, le=16, description="How many peers try each question, by different routes."
@@ -49,13 +52,13 @@ class Settings(ModelSettings):
     )
     unsafe_no_jail: bool = Field(False, description="Run the model's code with full access to this machine.")
 
-    def planning_models(self) -> tuple[str, str]:
-        """The root's name and the sub-model's. Raises InputError, saying what to do, if none can plan."""
+    def require_planning_model(self) -> None:
+        """Raises InputError, saying what to do, if there is none."""
         if LOCAL in (self.model, self.sub_model):
             raise InputError(
                 f"The local model only labels rows, for `tally`. A question needs more.\n{NO_MODEL}"
             )
-        return self.name("root"), self.name("sub")
+        self.name("root")
 
     def sandbox(self) -> Sandbox:
         """It starts in the background."""

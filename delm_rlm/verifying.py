@@ -3,6 +3,7 @@
 from delm_rlm import values
 from delm_rlm.core.board import runs
 from delm_rlm.core.board.entries import PASSED, Entry
+from delm_rlm.core.board.premises import UNKNOWN
 from delm_rlm.core.gate import quotes, replay
 from delm_rlm.core.rejection import Rejection
 from delm_rlm.core.run import Run
@@ -58,6 +59,9 @@ async def _problem(run: Run, entry: Entry, seconds: float) -> str | None:
                 was, now = (values.preview(values.decode(each), 200) for each in (stored, value))
                 has_labels = any(isinstance(each, Judged) for each in evidence)
                 cause = "stored judgements have changed" if has_labels else "its code differs in effect"
+                cause = (
+                    "its code reads the clock" if entry.premises.get("clock", UNKNOWN) != UNKNOWN else cause
+                )
                 return f"{title} was {was}, and is now {now}: {cause}."
     except (StoreError, InputError) as error:
         return str(error)

@@ -6,12 +6,12 @@ import asyncio
 import threading
 import weakref
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial, wraps
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, Self, TypeVar
 
+from delm_rlm.background import OTHER_PROCESS, Background
 from delm_rlm.errors import InputError
 from delm_rlm.llm import Client
 from delm_rlm.settings import Settings
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from delm_rlm.core.run import Check, Tool
     from delm_rlm.engine import Engine
     from delm_rlm.inputs import Source
+    from delm_rlm.inputs.user_index import UserIndex
     from delm_rlm.report.watching import Watcher
     from delm_rlm.results import Answer
     from delm_rlm.tally.result import Tally
@@ -32,52 +33,22 @@ T = TypeVar("T")
 Labels = Sequence[str] | Mapping[str, str]
 
 
-class _Loop:
-    """An event loop in a thread of its own, so that calls work the same inside and outside another loop."""
-
-    def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="delm-rlm", daemon=True)
-        self._thread.start()
-
-    def submit(self, work: Coroutine[Any, Any, T], watcher: Watcher | None = None) -> Future[T]:
-        if self._loop.is_closed():
-            work.close()
-            raise InputError("This workspace is closed.")
-        return asyncio.run_coroutine_threadsafe(watcher.watch(work) if watcher else work, self._loop)
-
-    def close(self, *cleanups: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        async def wind_up() -> None:
-            others = asyncio.all_tasks() - {asyncio.current_task()}
-            for task in others:
-                task.cancel()
-            await asyncio.gather(*others, return_exceptions=True)
-            for cleanup in cleanups:
-                await cleanup()
-
-        if not self._loop.is_closed():
-            self.submit(wind_up()).result()
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
-            self._loop.close()
-
-
 class AsyncWorkspace:
     """`Workspace.aio`: the same calls, to be awaited."""
 
     def __init__(
         self,
         engine: Engine,
-        loop: _Loop,
+        loop: Background,
         watcher: Watcher,
         checks: Sequence[Check],
-        index: pd.Index[Any] | None,
+        index: UserIndex | None,
     ) -> None:
         self._engine, self._loop, self._checks, self._index = engine, loop, checks, index
         self._watcher = watcher
 
     async def _run(self, work: Coroutine[Any, Any, T]) -> T:
-        return await asyncio.wrap_future(self._loop.submit(work, self._watcher))
+        return await self._loop.run(self._watcher.watch(work))
 
     async def ask(self, question: str, output: Any = None) -> Answer[Any]:
         """`output` is a type that pydantic can validate; the answer's value is then an instance of it."""
@@ -150,11 +121,7 @@ def _blocking(
 ) -> Callable[Concatenate[Workspace, P], T]:
     @wraps(method)
     def call(self: Workspace, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        future = self._loop.submit(method(self.aio, *args, **kwargs))
-        try:
-            return future.result()
-        finally:
-            future.cancel()  # after Ctrl-C, nothing more is spent
+        return self._loop.wait(method(self.aio, *args, **kwargs))
 
     return call
 
@@ -183,7 +150,7 @@ class Workspace:
         self._client = Client(self.settings)
         sandbox = self.settings.sandbox() if self._is_for_questions and not self.settings.cluster else None
         closers = [sandbox.close] if sandbox else []
-        self._loop = _Loop()
+        self._loop = Background()
         with ExitStack() as on_failure:
             on_failure.callback(self._loop.close, *closers)
             # These imports are slow, and the kernels' template starts meanwhile.
@@ -191,6 +158,7 @@ class Workspace:
 
             from delm_rlm import inputs
             from delm_rlm.engine import Engine
+            from delm_rlm.inputs.user_index import UserIndex
             from delm_rlm.report.watching import Watcher
 
             data = (
@@ -205,7 +173,7 @@ class Workspace:
             )
             watcher.store = self._engine.store
             on_failure.pop_all()
-        index = input.index if isinstance(input, pd.DataFrame | pd.Series) else None
+        index = UserIndex(input) if isinstance(input, pd.DataFrame | pd.Series) else None
         self.aio = AsyncWorkspace(self._engine, self._loop, watcher, checks, index)
         self._close = partial(self._loop.close, self._engine.close, self._client.close, *closers)
         # A notebook often drops a workspace without closing it. Closing waits, so it gets a thread.
@@ -220,6 +188,9 @@ class Workspace:
 
     def close(self) -> None:
         self._close()
+
+    def __reduce__(self) -> NoReturn:
+        raise InputError(OTHER_PROCESS)
 
     def __enter__(self) -> Self:
         return self

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -24,6 +25,16 @@ def model(monkeypatch, private_settings):
         for name, value in {"BASE_URL": scripted.endpoint.url, "MODEL": "root", "SUB_MODEL": "sub"}.items():
             monkeypatch.setenv(f"DELM_RLM_{name}", value)
         yield scripted
+
+
+@pytest.fixture
+def in_utc():
+    """The test's clock then reads as a kernel's does."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "UTC")
+        time.tzset()
+        yield
+    time.tzset()
 
 
 @pytest.fixture

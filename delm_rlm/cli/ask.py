@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from delm_rlm.cli.options import AsJson, Inputs, as_source, with_settings
-from delm_rlm.cli.printing import RESUME, interruptible, print_answers, print_closing, print_json
+from delm_rlm.cli.printing import RESUME, print_answers, print_closing, print_json
 from delm_rlm.errors import InputError
+from delm_rlm.interrupts import winding_up
 from delm_rlm.settings import Settings
 from delm_rlm.workspace import QuestionsWorkspace
 
@@ -24,11 +25,11 @@ def ask(
     as_json: AsJson = False,
 ) -> None:
     """Answer questions about the input."""
-    Settings(**settings).planning_models()
+    Settings(**settings).require_planning_model()
     asked = [*(question or []), *(_read_questions(questions) if questions else [])]
     if not asked:
         raise InputError("Give a question with -q, or a file of them with --questions.")
-    with interruptible(RESUME), QuestionsWorkspace(as_source(inputs), progress=True, **settings) as workspace:
+    with QuestionsWorkspace(as_source(inputs), progress=True, **settings) as workspace, winding_up(RESUME):
         answers = workspace.ask_many(asked)
     if as_json:
         print_json(

@@ -10,8 +10,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 from delm_rlm.cli.options import AsJson, with_settings
-from delm_rlm.cli.printing import complain, inert, interruptible, print_json
+from delm_rlm.cli.printing import complain, inert, print_json
 from delm_rlm.errors import InputError, Stopped
+from delm_rlm.interrupts import winding_up
 from delm_rlm.settings import Settings
 
 app = typer.Typer(help="Score the engine on a benchmark.", no_args_is_help=True, rich_markup_mode=None)
@@ -76,7 +77,7 @@ def _command(name: str) -> Callable[..., None]:
             lines.append(line)
             complain(f"[{len(lines)}/{count}] {line['id']}: {line['score']:.2f}, {line['status']}")
 
-        with interruptible(f"Resume with --out {folder}."):
+        with winding_up(f"Resume with --out {folder}."):
             summary = asyncio.run(evaluate(BENCHMARKS[name], windows, chosen, folder, at_once, show))
         complain(f"Took {time.monotonic() - started:.1f} s.")
         if as_json:

@@ -8,7 +8,7 @@ import typer
 from pydantic import BaseModel, ValidationError
 
 from delm_rlm.cli.options import RunName, with_settings
-from delm_rlm.cli.printing import complain, interruptible, print_json
+from delm_rlm.cli.printing import complain, print_json
 from delm_rlm.cli.store import opened
 from delm_rlm.errors import InputError
 from delm_rlm.report.wording import counted
@@ -38,7 +38,7 @@ def export(
         raise InputError("Name a run or use --all, not both.")
     if scored and judgements:
         raise InputError("--scored picks trajectories, so it does not go with --judgements.")
-    with interruptible(), opened(settings) as store:
+    with opened(settings) as store:
         from delm_rlm.core.board import runs
         from delm_rlm.report import training
         from delm_rlm.report.reading import Report

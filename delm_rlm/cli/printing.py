@@ -7,11 +7,8 @@ import os
 import shlex
 import sys
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
-
-import typer
 
 from delm_rlm.report import wording
 from delm_rlm.report.wording import inert
@@ -21,7 +18,7 @@ if TYPE_CHECKING:
     from delm_rlm.tally.result import Tally
 
 MOST_QUOTES = 5
-RESUME = "What was paid for is kept, and the same command goes on from there."
+RESUME = "The same command goes on from there."
 UNVERIFIED = "UNVERIFIED best effort:"
 
 
@@ -37,15 +34,6 @@ def complain(message: str) -> None:
 
 def print_json(result: Any) -> None:
     say(json.dumps(result))
-
-
-@contextmanager
-def interruptible(advice: str = "") -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        complain(f"Interrupted. {advice}".strip())
-        raise typer.Exit(130) from None
 
 
 def print_answers(answers: Sequence[Answer[Any]]) -> None:

@@ -10,7 +10,7 @@ import typer
 
 from delm_rlm.cli import printing
 from delm_rlm.cli.options import AsJson, RunName, with_settings
-from delm_rlm.cli.printing import complain, interruptible, print_json, say
+from delm_rlm.cli.printing import complain, print_json, say
 from delm_rlm.cli.store import opened
 from delm_rlm.errors import InputError
 from delm_rlm.report import wording
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @with_settings("store")
 def runs(settings: dict[str, Any], as_json: AsJson = False) -> None:
     """List the runs in the store, latest first."""
-    with interruptible(), opened(settings) as store:
+    with opened(settings) as store:
         from delm_rlm.core.board.runs import latest_first
         from delm_rlm.report.reading import listing
 
@@ -68,7 +68,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Print a run: its answers, the code behind them, its tasks and its entries."""
-    with interruptible(), opened(settings) as store:
+    with opened(settings) as store:
         from delm_rlm.core.board.runs import find
         from delm_rlm.report.reading import Report
 

@@ -7,8 +7,9 @@ import typer
 from typer import Option
 
 from delm_rlm.cli.options import AsJson, Inputs, as_source, with_settings
-from delm_rlm.cli.printing import RESUME, complain, interruptible, print_closing, print_json, print_tally
+from delm_rlm.cli.printing import RESUME, complain, print_closing, print_json, print_tally
 from delm_rlm.errors import InputError, NoAnswer
+from delm_rlm.interrupts import winding_up
 from delm_rlm.workspace import Workspace
 
 
@@ -48,7 +49,7 @@ def tally(
 ) -> None:
     """Label the rows and count them. Without labels, only group and count."""
     chosen = _labels(labels, label or [])
-    with interruptible(RESUME), Workspace(as_source(inputs), progress=True, **settings) as workspace:
+    with Workspace(as_source(inputs), progress=True, **settings) as workspace, winding_up(RESUME):
         try:
             result = workspace.tally(
                 text,

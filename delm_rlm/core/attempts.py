@@ -39,9 +39,8 @@ async def advance(run: Run, gate: Gate, task: Task, children: list[Task], conver
         return Ending("failed", f"every attempt failed. The first: {children[0].reason}")
     if all(agree(board, answers[0], other) for other in answers[1:]):
         # Under the question's own name, a later run finds it.
-        verdict = gate.admit_again(
-            replace(answers[0], name=run.stored.answer_name(question), reuse="any run")
-        )
+        name = run.stored.answer_name(question)
+        verdict = gate.admit_again(replace(answers[0], name=name))
     else:
         ending = await converse(task, [child for child in children if not child.answers], answers)
         if ending.state == "waiting":

@@ -31,7 +31,7 @@ class Conversation:
         self._stored = {
             t.number: t for t in run.board.record.turns(self._task.name) if t.round == self._task.round
         }
-        self._prompt = self._reply = self._trouble = ""
+        self._prompt = self._reply = self._trouble = self._missing = ""
         self._any_cell_worked = False
 
     def has_turns(self) -> bool:
@@ -44,7 +44,8 @@ class Conversation:
     @property
     def failure(self) -> str:
         turns = f"{self._turn} turn{'s' * (self._turn > 1)}"
-        return f"no answer passed the gate in {turns}; in the last, {self._trouble}"
+        earlier = f". Earlier, {self._missing}" if self._missing[:100] not in self._trouble else ""
+        return f"no answer passed the gate in {turns}; in the last, {self._trouble}{earlier}"
 
     def read_task_and_context(self, ended: Sequence[Task], disputed: Sequence[Entry]) -> None:
         run, task = self._run, self._task
@@ -88,6 +89,7 @@ class Conversation:
             _trouble(verdicts) if verdicts else f"the reply had no code: it {Reply(self._reply).said}"
         )
         steps, by_title = (verdicts.steps, verdicts.by_title) if verdicts else ([], [])
+        self._missing = next((why for step in steps for why in step.missing), self._missing)
         if any(rejection and rejection.check == "question" for _, rejection in by_title):
             self._last_turn = self._turn
         if not self.has_turns():

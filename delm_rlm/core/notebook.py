@@ -9,6 +9,7 @@ from typing import Self
 
 from delm_rlm.core import calls, in_kernel
 from delm_rlm.core.board.tasks import Task
+from delm_rlm.core.gate.flow import Flow
 from delm_rlm.core.kernels import Kernel, NodeLost
 from delm_rlm.core.run import Run
 from delm_rlm.core.syntax import UNREADABLE, statements, syntax_tree
@@ -145,9 +146,19 @@ class Notebook:
                 if (lost_nodes := lost_nodes + 1) == MAX_LOST_NODES:
                     raise
         step.output, step.error = outcome.output, outcome.error
+        if step.output and self._follows_from_clock(step):
+            step.shows_time = True
+            self._record.rest_on(self._run.stored.premises("clock"))
         if outcome.lost:
             await self._stop()
         return step
+
+    def _follows_from_clock(self, step: Step) -> bool:
+        steps = [*self.steps, step]
+        if step.error or not self.trace.has_model or not any(each.has_read_clock for each in steps):
+            return False
+        needed = Flow(steps, self._run.reserved_names(), set()).needed(step)
+        return any(each.has_read_clock for each in needed)
 
 
 def _names_context(cell: list[str]) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from delm_rlm.concurrency import all_of
 from delm_rlm.core.board import Board
-from delm_rlm.core.board.entries import Basis, Evidence, Reuse, Status
+from delm_rlm.core.board.entries import Basis, Evidence, Status
 from delm_rlm.errors import DelmError
 from delm_rlm.llm import Models, Overflow, Refused, Reply, Role, count_tokens
 from delm_rlm.llm.tokens import Messages
@@ -31,8 +31,8 @@ class FreeReplies(Evidence, kind="free replies"):
     position = 90
 
     @property
-    def reuse(self) -> Reuse:
-        return "same models"
+    def premises(self) -> list[str]:
+        return ["models"]
 
     @property
     def status(self) -> Status:

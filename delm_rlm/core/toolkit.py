@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from delm_sandbox import Message
 
 from delm_rlm.core.board.entries import Basis, Evidence, Quote
+from delm_rlm.core.board.premises import Premises
 from delm_rlm.core.board.runs import StoredRun
 from delm_rlm.core.board.tasks import Ending, Payload, Task
 from delm_rlm.core.board.view import Line
@@ -69,6 +70,10 @@ class Toolkit(Protocol):
     def closed_sets(self, trace: Trace) -> list[Sequence[str]]:
         """Sets of names that this kernel may hold. To look among them for any other name is an error."""
         return []
+
+    async def facts(self, premises: Premises) -> Premises:
+        """Those of a stopped run's premises that are this toolkit's, as they are now."""
+        return {}
 
     def is_stale(self, evidence: Evidence) -> bool:
         """Whether a value that rests on this has to be computed again."""

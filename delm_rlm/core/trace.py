@@ -48,11 +48,17 @@ class Step:
     """Texts from outside the input that may be quoted, each after where it is from."""
     remarks: list[Remark] = field(default_factory=list)
     """Its part of the ledger. They come from the kernel, so they can only count against a value."""
+    shows_time: bool = False
+    """Its output may tell a model the time."""
     given_up: str = ""
     """Why the peer will not answer."""
     proposals: list[Proposal] = field(default_factory=list)
     new_tasks: list[Callable[[], Task]] = field(default_factory=list)
     """Each is made when the cell has ended, and may raise Rejection then."""
+
+    @property
+    def has_read_clock(self) -> bool:
+        return any(remark.kind == "clock" for remark in self.remarks)
 
     def propose(self, proposal: Proposal | Callable[[], Task]) -> None:
         if len(self.proposals) + len(self.new_tasks) >= MAX_PROPOSALS:

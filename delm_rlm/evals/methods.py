@@ -33,7 +33,7 @@ class Method:
 
     @classmethod
     def named(cls, name: str, settings: Settings, gate: bool = True, sharing: bool = True) -> "Method":
-        settings.planning_models()
+        settings.require_planning_model()
         if name == "direct" and settings.attempts > 1:
             raise InputError("--attempts needs peers, and --method direct has none.")
         if name in ("rlm", "direct"):
@@ -42,7 +42,8 @@ class Method:
 
     def describe(self) -> dict[str, Any]:
         """All that makes two sets of results unfit to be mixed."""
-        root, sub = self.settings.planning_models()
+        self.settings.require_planning_model()
+        root, sub = self.settings.name("root"), self.settings.name("sub")
         named = {"method": self.name, "model": root, "sub_model": sub}
         switches = {"gate": self.gate, "sharing": self.sharing}
         return named | switches | {name: getattr(self.settings, name) for name in _DECISIVE}

@@ -15,6 +15,7 @@ from delm_rlm.inputs.records import looks_like_records, read_records
 from delm_rlm.inputs.text import BLOCK, read_lines, to_utf8
 
 MAX_BYTES = 4 * 10**9
+_UNMEASURED_BYTES = 2**28
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
@@ -34,10 +35,21 @@ def read_all(stream: IO | gzip.GzipFile, name: str) -> bytes:
     return data.getvalue()
 
 
+def _unpacked(packed: bytes, name: str) -> bytes:
+    """A large file is measured before it is held."""
+    with gzip.GzipFile(fileobj=io.BytesIO(packed)) as stream:
+        if len(start := stream.read(_UNMEASURED_BYTES)) < _UNMEASURED_BYTES:
+            return start
+        del start
+        check_size(stream.seek(MAX_BYTES + 1), name)
+        stream.rewind()
+        return read_all(stream, name)
+
+
 def read_parts(data: bytes, name: str, sheet: str | None = None) -> list[Part]:
     if data.startswith(b"\x1f\x8b"):
         try:
-            data = read_all(gzip.GzipFile(fileobj=io.BytesIO(data)), name)
+            data = _unpacked(data, name)
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"{name} is a damaged gzip file: {error}") from None
     suffix = PurePath(name.lower().removesuffix(".gz")).suffix

@@ -127,5 +127,13 @@ def to_json(value: object) -> str:
     )
     try:
         return dump(value, allow_nan=False)
+    except TypeError:
+        return to_json(_with_text_keys(value))
     except ValueError:
         return dump(json.loads(dump(value), parse_constant={"Infinity": "inf", "-Infinity": "-inf"}.get))
+
+
+def _with_text_keys(value: object) -> object:
+    if isinstance(value, dict):
+        return {spell(key): _with_text_keys(item) for key, item in value.items()}
+    return list(map(_with_text_keys, value)) if isinstance(value, list | tuple | np.ndarray) else value

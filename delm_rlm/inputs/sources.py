@@ -48,9 +48,13 @@ def read(source: Source, *, dayfirst: bool | None = None, decimal: str | None = 
             paths = () if "-" in items else tuple(map(absolute, items))
         else:
             parts = [_read_list(items)]
+        return replace(assemble(parts, dayfirst, decimal), paths=paths, inodes=frozenset(inodes))
+    except MemoryError:
+        raise InputError(
+            "The input does not fit in this machine's memory. Split or filter it first."
+        ) from None
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or 'the input'}: {error.strerror or error}.") from None
-    return replace(assemble(parts, dayfirst, decimal), paths=paths, inodes=frozenset(inodes))
 
 
 def _read_list(items: list[Any]) -> Part:

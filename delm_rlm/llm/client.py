@@ -7,7 +7,7 @@ from contextlib import suppress
 from copy import deepcopy
 from typing import Protocol
 
-from delm_rlm.errors import InputError
+from delm_rlm.errors import DelmError, InputError
 
 from .budget import Amount, Budget
 from .config import ModelSettings
@@ -104,6 +104,17 @@ class Models:
         self._client, self._budget, self._on_call, self._memory = client, budget, on_call, memory
         self._open: dict[Exchange, Model] = {}
         self._remembered: dict[Model, Habits] = {}
+        self._halted: DelmError | None = None
+
+    def halt(self, error: DelmError) -> None:
+        """Every call that is not in flight raises this, now and from now on."""
+        self._halted = self._halted or error
+        for exchange in self._open:
+            exchange.abandon(self._halted)
+
+    @property
+    def in_flight(self) -> int:
+        return sum(exchange.is_in_flight for exchange in self._open)
 
     def model(self, role: Role) -> Model:
         model = self._client.model(role)
@@ -134,6 +145,8 @@ class Models:
         model, settings = self.model(role), self._client.settings
         exchange = Exchange(model, settings, self._budget, self._on_call, messages, expected_output, is_batch)
         self._open[exchange] = model
+        if self._halted:
+            exchange.abandon(self._halted)
         try:
             return await exchange.run()
         except EndpointError as error:
@@ -154,9 +167,10 @@ class Models:
         model = self.model(role)
         return model.target.is_chosen_for_user and not model.has_replied
 
-    def stand_in(self, name: str) -> str:
-        """The name itself, or the root model's if that has taken its place."""
-        return self.name("root") if any(name == gone.target.name for gone in self._client.gone) else name
+    @property
+    def root_stands_in(self) -> bool:
+        """For a sub-model that is gone."""
+        return bool(self._client.gone)
 
     def delay(self) -> Delay | None:
         return next(filter(None, (exchange.delay() for exchange in self._open)), None)

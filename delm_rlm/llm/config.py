@@ -44,6 +44,11 @@ class Target:
             json.dumps([self.url, self.name, self.extra], sort_keys=True).encode()
         ).hexdigest()
 
+    @property
+    def origin(self) -> str:
+        """The URL without its path and query, either of which may hold a key."""
+        return urlsplit(self.url)._replace(path="", query="", fragment="").geturl()
+
     def flag(self, option: str) -> str:
         return f"--sub-{option}" if self.role == "sub" else f"--{option}"
 

@@ -10,6 +10,8 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from delm_rlm.errors import DelmError
+
 from . import quirks
 from .budget import Amount, Budget
 from .config import ModelSettings
@@ -60,7 +62,8 @@ class Exchange:
         self._squeezed = False
         self._short_of_money = False
         self._waiting: asyncio.Timeout | None = None
-        self._abandoned: EndpointError | None = None
+        self._abandoned: DelmError | None = None
+        self.is_in_flight = False
         self._started = time.monotonic()
         self._setback: tuple[Failure, float] | None = None  # the latest, and when the first came
 
@@ -79,7 +82,7 @@ class Exchange:
                 reply = outcome.reply
                 return replace(reply, used_its_room=reply.cut_off and reply.tokens >= 0.8 * self._expected)
 
-    def abandon(self, error: EndpointError) -> None:
+    def abandon(self, error: DelmError) -> None:
         """Send nothing more. A request in flight is paid for, so it is left to finish."""
         if self._waiting and not self._abandoned:
             self._waiting.reschedule(0)
@@ -141,12 +144,14 @@ class Exchange:
             outcome: Completion | Failure = Failure(
                 Fault.STALLED, f"no reply in {self._settings.request_timeout:g} s (see --request-timeout)"
             )
+            self.is_in_flight = True
             try:
                 async with limit.deadline() as flight:
                     outcome = await connection.send(self._body)
             except TimeoutError:
                 pass
             finally:
+                self.is_in_flight = False
                 call = self._settle(outcome, reserved)
             if isinstance(outcome, Completion):
                 limit.succeeded()

@@ -78,16 +78,13 @@ def status(answer: Answer[Any]) -> str:
 
 def grounds(answer: Answer[Any]) -> list[str]:
     """What the answer rests on, and how far its labels and attempts agree."""
-    from delm_rlm.toolkits.semantic.audit import LOW_AGREEMENT
+    from delm_rlm.toolkits.semantic.audits import LOW_AGREEMENT
 
     scope = [line for line in answer.scope if line not in answer.findings]
     lines = [sentence("; ".join(scope))] if scope else []
     lines += [sentence(f"Finding: {one_line(finding)}") for finding in answer.findings]
     for audit in answer.audits:
-        lines.append(
-            f"Audit: a second model agreed on {audit['agreed']} of {audit['sampled']} sampled rows "
-            f"({audit['agreement']:.0%}), and might differ on up to {counted(audit['margin'], 'row')} in all."
-        )
+        lines.append(_audit(audit))
         if audit["agreement"] < LOW_AGREEMENT:
             lines.append(
                 "Warning: that agreement is low, and the counts may be far off. "
@@ -102,6 +99,17 @@ def grounds(answer: Answer[Any]) -> list[str]:
         agreeing = sum(each["agrees"] for each in attempts)
         lines.append(f"Finished attempts that give this answer: {agreeing} of {len(attempts)}.{others}")
     return lines
+
+
+def _audit(audit: dict[str, Any]) -> str:
+    found = "a second model agreed on {agreed} of {sampled} sampled rows ({agreement:.0%})".format(**audit)
+    if audit["margin"] is None:
+        return (
+            f"Audit: {found}, and might differ on up to {audit['margin_share']:.0%} of the labelled sample."
+        )
+    rest = f" It says nothing of the other {audit['other_rows']:,}." * bool(audit["other_rows"])
+    bound = f"{audit['margin']:,} of the {audit['rows']:,} distinct rows that they were drawn from"
+    return f"Audit: {found}, and might differ on up to {bound}.{rest}"
 
 
 def quoted(quote: Quote) -> str:

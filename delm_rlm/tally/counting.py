@@ -1,6 +1,7 @@
 """Carrying out a plan: parse, filter, judge and count."""
 
 import asyncio
+import hashlib
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from delm_rlm.core.board.entries import Evidence
+from delm_rlm.core.board.premises import Premises
 from delm_rlm.dtypes import to_pandas, to_text
 from delm_rlm.errors import InputError
 from delm_rlm.inputs import Input
@@ -43,10 +45,19 @@ class Counted:
     missing: list[str] = field(default_factory=list)
 
 
-async def count(input: Input, plan: Plan, judge: Judge, tolerance: float | None, seconds: float) -> Counted:
-    """`seconds` is the most that the pattern may take over one line."""
-    counted = Counted()
-    table = await _selected(input, plan, counted, seconds)
+@dataclass(frozen=True)
+class Selected:
+    table: pd.DataFrame
+    evidence: list[Evidence]
+
+    @property
+    def premises(self) -> Premises:
+        """The same filter may choose other rows later, as `due < 'now'` does."""
+        return {"selection": hashlib.sha256(self.table.index.to_numpy(np.int64).tobytes()).hexdigest()[:24]}
+
+
+async def count(selected: Selected, plan: Plan, judge: Judge, tolerance: float | None) -> Counted:
+    counted, table = Counted(evidence=list(selected.evidence)), selected.table
     keys = group_keys(
         table, plan.by, plan.dayfirst
     )  # before anything is paid for, since a date may be refused
@@ -79,8 +90,12 @@ async def count(input: Input, plan: Plan, judge: Judge, tolerance: float | None,
     return counted
 
 
-async def _selected(input: Input, plan: Plan, counted: Counted, seconds: float) -> pd.DataFrame:
-    """The needed columns of the rows that match. Slice by slice, so that no others pile up."""
+async def select(input: Input, plan: Plan, seconds: float) -> Selected:
+    """The needed columns of the rows that match. Slice by slice, so that no others pile up.
+
+    `seconds` is the most that the pattern may take over one line.
+    """
+    parsed: list[Parsed] = []
     where, regex = Filter(plan.where) if plan.where else None, re.compile(plan.pattern or "")
     wanted = list(dict.fromkeys([*plan.kept, *([plan.text] if plan.definition and plan.text else [])]))
     names = input.rows.column_names
@@ -88,14 +103,14 @@ async def _selected(input: Input, plan: Plan, counted: Counted, seconds: float) 
     read = [name for name in names if name in (*wanted, *filtered, plan.lines)]
     whole = to_pandas(input.rows.select(read), split_blocks=True).set_axis(pd.RangeIndex(len(input.rows)))
     if not (where or plan.lines):
-        return whole
+        return Selected(whole, [])
     size, parts = SLICE_ROWS if not where or where.is_row_wise else len(whole) + 1, []
     for start in range(0, len(whole) or 1, size):
         table = whole.iloc[start : start + size]
         if plan.lines:
             fields, flags = match_lines(table[plan.lines], regex, search=limited_search(regex, seconds))
             within = [[start, start + len(table)]]
-            counted.evidence.append(Parsed.of(regex.pattern, input.rows[plan.lines], within, flags))
+            parsed.append(Parsed.of(regex.pattern, input.rows[plan.lines], within, flags))
             # A line that is no record stays, with its fields missing, but meets no condition: not even `!=`.
             table = (table.loc[fields.index] if where else table).drop(
                 columns=fields.columns, errors="ignore"
@@ -103,12 +118,10 @@ async def _selected(input: Input, plan: Plan, counted: Counted, seconds: float) 
             table = pd.concat([table, fields.reindex(table.index)], axis=1)
         parts.append((where.select(table, plan.dayfirst) if where else table)[wanted])
         await asyncio.sleep(0)  # so that progress shows, and Ctrl-C is heard
-    if (parsed := [e for e in counted.evidence if isinstance(e, Parsed)]) and not any(
-        p.matched for p in parsed
-    ):
+    if parsed and not any(each.matched for each in parsed):
         example = "".join([line for each in parsed for line in each.sample][:1])
         raise InputError(f"--pattern reads a line at a time, and matches no line, such as {example}")
-    return pd.concat(parts)
+    return Selected(pd.concat(parts), list(parsed))
 
 
 async def _estimated(

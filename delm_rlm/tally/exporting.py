@@ -11,7 +11,7 @@ from delm_rlm.tally.plan import Plan
 from delm_rlm.tally.recording import texts_of
 from delm_rlm.toolkits.semantic.evidence import scopes
 from delm_rlm.toolkits.semantic.judgements import USER, by_id
-from delm_rlm.toolkits.semantic.labellers.corrections import ADDED_COLUMNS, column_prefix, row_id
+from delm_rlm.toolkits.semantic.labellers.corrections import ADDED_COLUMNS, CORRECTED, column_prefix, row_id
 
 
 def exported(input: Input, board: Board, answer: Entry, plan: Plan, rows: pd.DataFrame) -> pd.DataFrame:
@@ -22,7 +22,7 @@ def exported(input: Input, board: Board, answer: Entry, plan: Plan, rows: pd.Dat
     (scope,) = scopes(board.context.basis(answer))
     judgements, labels = scope.judgements.tolist(), to_text(rows[LABEL])
     marked = (row for row in by_id(board.store, set(judgements)) if row["model"] == USER or row["doubt"])
-    notes = {row["id"]: "corrected" if row["model"] == USER else "doubtful" for row in marked}
+    notes = {row["id"]: CORRECTED if row["model"] == USER else "doubtful" for row in marked}
     noted = [
         notes.get(n) if state == "judged" else state for n, state in zip(judgements, rows[STATE], strict=True)
     ]

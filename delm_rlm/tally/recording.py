@@ -9,10 +9,11 @@ import pyarrow as pa
 from delm_rlm import values
 from delm_rlm.core.board import Board
 from delm_rlm.core.board.entries import PASSED, Entry
+from delm_rlm.core.board.premises import UNKNOWN, broken
 from delm_rlm.core.gate.gate import Gate
 from delm_rlm.core.run import Run
 from delm_rlm.dtypes import to_pandas, to_text
-from delm_rlm.tally.counting import ROWS, count
+from delm_rlm.tally.counting import ROWS, count, select
 from delm_rlm.tally.plan import Plan
 from delm_rlm.toolkits.semantic.definition import flatten
 from delm_rlm.toolkits.semantic.evidence import Judged
@@ -30,7 +31,7 @@ def labelling_for(run: Run, plan: Plan, labeller: Labeller | None = None) -> Lab
     if not plan.definition:
         return None
     judgements = Judgements(run.board, plan.definition.id)
-    return Labelling(run, operator_for(plan.definition), judgements, Progress(run.board.record), labeller)
+    return Labelling(run, operator_for(plan.definition), judgements, Progress(run.board), labeller)
 
 
 def texts_of(column: pd.Series) -> Iterator[str]:
@@ -48,7 +49,9 @@ async def correct(run: Run, plan: Plan, labelling: Labelling, rows: list[FileRow
 
 async def answer(gate: Gate, plan: Plan, labelling: Labelling | None, seconds: float) -> None:
     run, board, name = gate.run, gate.run.board, gate.run.stored.answer_name(0)
-    if (stored := board.context.named(name)) and stored.status in PASSED:
+    selected = await select(run.input, plan, seconds) if plan.where else None
+    premises = selected.premises if selected else {}
+    if (stored := board.context.named(name, premises)) and stored.status in PASSED:
         calls = board.context.basis(stored).of(Judged)
         if not (labelling and any(map(labelling.judgements.has_superseded, calls))):
             return board.record.conclude(0, 0, stored.id)
@@ -58,10 +61,18 @@ async def answer(gate: Gate, plan: Plan, labelling: Labelling | None, seconds: f
         store_definition(board, labelling.operator.definition, example_of(texts), borrowed=[])
         return await labelling.judge(texts)
 
-    counted = await count(run.input, plan, judge, run.settings.tolerance, seconds)
+    counted = await count(
+        selected or await select(run.input, plan, seconds), plan, judge, run.settings.tolerance
+    )
     gist, evidence = values.preview(counted.value, 240), counted.evidence
     entry = Entry(
-        name, "ANSWER", gist, shape=values.shape(counted.value), missing=counted.missing[-1:], listed=False
+        name,
+        "ANSWER",
+        gist,
+        shape=values.shape(counted.value),
+        missing=counted.missing[-1:],
+        listed=False,
+        premises=premises,
     )
     if counted.rows is not None:
         shape = values.shape(counted.rows)
@@ -87,7 +98,10 @@ async def problem(run: Run, plan: Plan, entry: Entry, seconds: float) -> str | N
         assert labelling
         return labelling.read(texts, as_of)
 
-    again = await count(run.input, plan, judge, run.settings.tolerance, seconds)
+    selected = await select(run.input, plan, seconds)
+    if entry.premises.get("selection") != UNKNOWN and broken(entry.premises, selected.premises):
+        return "--where selects other rows now."
+    again = await count(selected, plan, judge, run.settings.tolerance)
     pairs = [("the answer", values.decode(context.value(entry.id)), again.value)]
     pairs += [] if again.rows is None else [("its table of rows", rows_of(run.board, entry), again.rows)]
     for title, was, now in pairs:

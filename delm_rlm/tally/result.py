@@ -6,6 +6,7 @@ import pandas as pd
 
 from delm_rlm import values
 from delm_rlm.core.board.entries import Basis, Status
+from delm_rlm.errors import InputError
 from delm_rlm.results import Answer
 from delm_rlm.tally.plan import Plan
 from delm_rlm.toolkits.tables.evidence import Parsed
@@ -34,7 +35,7 @@ class Tally(pd.DataFrame):
 
     _metadata: ClassVar[list[str]] = [
         *("answer", "plan", "status", "run", "usage", "rows", "counts", "blank", "unsure", "refused"),
-        *("unmatched", "groups", "labels", "ranges", "accuracy"),
+        *("unmatched", "groups", "row_labels", "ranges", "accuracy"),
     ]
     answer: Answer[Any]
     plan: Plan
@@ -50,10 +51,16 @@ class Tally(pd.DataFrame):
     unmatched: int
     """Lines that the pattern did not match."""
     groups: list[dict[str, Any]]
-    labels: "pd.Series[Any] | None"
-    """Each selected row's label, on the input's index."""
+    row_labels: "pd.Series[Any] | InputError | None"
     ranges: dict[str, tuple[int, int]] | None
     accuracy: float | None
+
+    @property
+    def labels(self) -> "pd.Series[Any] | None":
+        """Each selected row's label, on the input's index."""
+        if isinstance(self.row_labels, InputError):
+            raise self.row_labels
+        return self.row_labels
 
     @staticmethod
     def of(answer: Answer[Any], plan: Plan, basis: Basis) -> "Tally":
@@ -81,7 +88,12 @@ class Tally(pd.DataFrame):
             "run": answer.run,
             "usage": answer.usage,
         }
-        about |= {"groups": groups if width else [], "unmatched": unmatched, "labels": None, "accuracy": None}
+        about |= {
+            "groups": groups if width else [],
+            "unmatched": unmatched,
+            "row_labels": None,
+            "accuracy": None,
+        }
         for name, value in (about | {"ranges": None} | whole).items():
             object.__setattr__(tally, name, value)  # a label may have the name of an attribute
         return tally

@@ -16,6 +16,7 @@ from delm_rlm.engine import Engine
 from delm_rlm.errors import InputError, NoAnswer
 from delm_rlm.inputs import Source, output
 from delm_rlm.inputs.dates import timestamps
+from delm_rlm.inputs.user_index import MOVED, UserIndex
 from delm_rlm.results import Answer
 from delm_rlm.settings import LOCAL
 from delm_rlm.tally import recording
@@ -53,7 +54,7 @@ async def _run(
     if local:
         models = (local.name, local.name)
     elif plan.definition:
-        models = (settings.name("root" if settings.model else "sub"), settings.name("sub"))
+        models = engine.model_names()
 
     async def work(gate: Gate) -> None:
         labelling = recording.labelling_for(gate.run, plan, local)
@@ -62,7 +63,7 @@ async def _run(
         if corrections and labelling:
             await recording.correct(gate.run, plan, labelling, corrections)
         if out:
-            correcting.protect_edits(out, engine.store)
+            correcting.protect_edits(out, gate.run.board)
         await recording.answer(gate, plan, labelling, settings.cell_timeout)
 
     (answer,), board = await engine.run(
@@ -73,28 +74,36 @@ async def _run(
     return answer, board
 
 
+def _has_moved(engine: Engine, plan: Plan, index: UserIndex | None) -> bool:
+    rows = engine.input.as_given()
+    name = plan.text if plan.text in rows.column_names else plan.lines
+    return bool(index and name and index.has_moved(name, rows[name]))
+
+
 async def by_row(
     engine: Engine,
     text: str | None,
     kind: str,
     terms: Sequence[str] | Mapping[str, Any],
     instruction: str,
-    index: "pd.Index[Any] | None",
+    index: UserIndex | None,
     examples: Source | None = None,
 ) -> pd.DataFrame:
     plan = Plan.checked(engine.input, engine.settings, text, kind, terms, instruction)
+    if _has_moved(engine, plan, index):
+        raise InputError(MOVED)
     answer, board = await _run(engine, plan, _local_labeller(engine, plan, examples))
     if answer.status not in PASSED or not answer.entry:
         raise NoAnswer(answer)
     frame = recording.rows_of(board, answer.entry)
     frame = frame[LABEL].to_frame("label") if LABEL in frame else frame[plan.order]
-    return frame if index is None else frame.set_axis(index)
+    return frame if index is None else frame.set_axis(index.index)
 
 
 async def tally(
     engine: Engine,
     plan: Plan,
-    index: "pd.Index[Any] | None",
+    index: UserIndex | None,
     examples: Source | None,
     corrections: Source | None,
     out: str | PathLike[str] | None,
@@ -109,7 +118,9 @@ async def tally(
     given = None if corrections is None else correcting.read(corrections)
     answer, board = await _run(engine, plan, local, given, None if out is None else Path(out))
     if given is not None:
-        answer.scope.append(f"applied {sum(row.is_changed for row in given):,} of your corrections")
+        answer.scope.append(
+            f"applied {sum(row.is_changed or row.is_corrected for row in given):,} of your corrections"
+        )
     assert answer.entry
     result = Tally.of(answer, plan, board.context.basis(answer.entry))
     if not plan.sampled:
@@ -120,8 +131,10 @@ async def tally(
                 answer.scope.append(f"took each {unit} of {column} in {zone}")
         if plan.definition:
             labels = rows[LABEL].rename("label")
-            result.labels = labels if index is None else labels.set_axis(index[rows.index])
+            labels = labels if index is None else labels.set_axis(index.index[rows.index])
+            result.row_labels = InputError(MOVED) if _has_moved(engine, plan, index) else labels
         if out is not None:
+            correcting.protect_edits(Path(out), board)  # they may have been made meanwhile
             output.write(exported(engine.input, board, answer.entry, plan, rows), out)
     if local and (calibration := await asyncio.to_thread(local.calibration, result.counts, result.unsure)):
         result.accuracy, result.ranges = calibration.accuracy, calibration.ranges

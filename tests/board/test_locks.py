@@ -18,7 +18,7 @@ def test_a_lock_excludes_its_own_process_and_any_thread_may_release_it(tmp_path)
 
 
 def test_a_lock_goes_with_a_killed_process(tmp_path):
-    script = "import sys; from delm_rlm.locks import try_lock; held = try_lock(sys.argv[1]); print(); input()"
+    script = "import sys; from delm_rlm.locks import *; held = try_lock(Path(sys.argv[1])); print(); input()"
     command = [sys.executable, "-uc", script, tmp_path / "a"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()

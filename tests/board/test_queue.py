@@ -1,3 +1,4 @@
+import asyncio
 import tempfile
 import threading
 from contextlib import closing, contextmanager
@@ -21,11 +22,13 @@ def begun():
         runs.Request("ask", [], None, {}, [], 0, False, []),
         runs.RunSettings("root", "sub"),
     )
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        closing(Store(Path(folder))) as store,
-        runs.begin(store, run),
-    ):
+
+    async def store_it(store):
+        async with runs.begin(store, run, still_holds=None):
+            pass
+
+    with tempfile.TemporaryDirectory() as folder, closing(Store(Path(folder))) as store:
+        asyncio.run(store_it(store))
         yield store, run
 
 

@@ -106,6 +106,7 @@ def run_seed(seed, folder, environment):
         "slice by slice", lambda r: f"```python\n{joined if '- each: done' in r.text else sliced}\n```"
     )
     options = ["--concurrency", chance.choice([2, 8, 128]), "--request-timeout", 0.5]
+    options += ["--same-model", "root,sub"]  # each start has another port
     kept, lost, kills, requests = set(), 0, 0, 0
     for is_last in [False] * chance.choice([1, 1, 2]) + [True]:
         model.requests = []

@@ -4,10 +4,10 @@ import json
 import multiprocessing
 import os
 import resource
-import signal
 import sqlite3
 import sys
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -15,11 +15,10 @@ _SLOW = ["cli", "asking", "tally.running", "llm.connection"]
 
 
 def _main(arguments, environment, folder, file_bytes):
-    from delm_rlm.cli import main
+    from delm_rlm.__main__ import main
 
     os.environ.clear()
     os.environ.update(environment)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     for number, name in enumerate(("output", "errors"), 1):
         os.dup2(os.open(Path(folder, name), os.O_WRONLY | os.O_CREAT), number)
     if file_bytes:
@@ -41,6 +40,12 @@ class Command:
             target=_main, args=(arguments, environment, self._folder.name, file_bytes), daemon=True
         )
         self.process.start()
+
+    def wait_for_error(self, words):
+        errors = Path(self._folder.name, "errors")
+        while words not in errors.read_text():
+            assert self.process.is_alive(), errors.read_text()
+            time.sleep(0.01)
 
     def wait(self, seconds=100):
         self.process.join(seconds)

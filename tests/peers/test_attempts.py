@@ -61,10 +61,10 @@ def test_a_constraint_never_folds_away(model, workspace):
         "for n in range(40):\n    share(f'part {n}', rows.id[n:], 'Some of the ids, from a point on. ' * 4)"
     )
     model.plan("first", f"note('CONSTRAINT', {rule!r}, quotes=['please refund order 0'])\n{shares}\n{SIZE}")
-    model.plan("second", "answer(len(unfold('part 0')))")
     ws = workspace(window=8000)
     ws.ask("first")
-    assert ws.ask("second").value == 120
+    model.plan("first", "answer(len(unfold('part 0')))")
+    assert ws.ask("first", output=int).value == 120
     prompt = model.of("turn")[-1].last
     assert (rule in prompt, "folded away" in prompt, '"part 0"' in prompt) == (True, True, False)
 

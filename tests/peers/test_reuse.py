@@ -112,7 +112,7 @@ def test_corrections_leave_no_gist_and_no_prose_with_its_old_words(model, worksp
     out.write_text(out.read_text().replace("release 2,other", "release 2,billing"))
     ws.tally("body", LABELS, corrections=out)
     ws.ask("second")
-    assert 'shared["level"] (bool): recomputed from newer labels: false' in model.of("turn")[-1].last
+    assert 'shared["level"] (bool): computed again: false' in model.of("turn")[-1].last
     model.plan("first", counts + "answer(n.billing)")
     assert ws.ask("first").value == 41
 

@@ -129,12 +129,6 @@ def test_the_reviewer_is_told_where_rows_was_reset(model, workspace):
     assert "'EU']\n# A new cell: `rows` and `context` are the input again" in model.of("review")[0].last
 
 
-def test_an_answer_that_reads_the_clock_is_not_reused(model, workspace):
-    model.plan("Q", "answer((rows.created > pd.Timestamp.now() - pd.Timedelta(days=9000)).sum())")
-    assert [workspace().ask("Q").value for _ in range(2)] == [120, 120]
-    assert len(model.of("turn")) == 2
-
-
 def test_a_statement_past_its_proposals_may_still_make_other_calls(model, workspace):
     too_many = (
         "for n in range(201):\n    try:\n        add_task('')\n"

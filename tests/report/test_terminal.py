@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 
 import pandas as pd
@@ -108,7 +109,7 @@ def test_a_callback_that_raises_is_reported_once_and_the_run_goes_on(model, work
     assert events[-1].data["spent"] == {"calls": len(model.requests), "cost": None}
 
 
-def test_a_terminal_is_live_and_ctrl_c_ends_in_one_line(model, tickets_csv):
+def test_a_terminal_is_live_and_a_second_ctrl_c_ends_in_one_line(model, tickets_csv):
     release = threading.Event()
     model.plan("", lambda _: release.wait(30) and "late")
     screen, terminal = pty.openpty()
@@ -119,6 +120,10 @@ def test_a_terminal_is_live_and_ctrl_c_ends_in_one_line(model, tickets_csv):
     seen = b""
     while b"question 1: waiting for the model" not in seen:
         seen += os.read(screen, 4096)
+    process.send_signal(signal.SIGINT)
+    while b"Ctrl-C again" not in seen:
+        seen += os.read(screen, 4096)
+    time.sleep(0.1)
     process.send_signal(signal.SIGINT)
     with suppress(OSError):
         while more := os.read(screen, 4096):

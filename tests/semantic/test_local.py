@@ -76,10 +76,11 @@ def test_neighbours_do_not_change_a_result(labeller, tickets):
     assert labeller.label(texts) == [labeller.label([text])[0] for text in texts]
 
 
-def test_a_long_text_is_read_to_its_end(labeller):
+def test_a_long_text_is_read_in_passages_to_its_end(labeller):
     start = "I was charged twice and want a refund of the payment. " * 50
     rest = "The courier lost my parcel and tracking shows nothing. " * 200
-    assert [label for label, _ in labeller.label([start, start + rest])] == ["billing", "delivery"]
+    texts = [start, start + rest, 10 * start + 3000 * rest]  # all of the last would take minutes
+    assert [label for label, _ in labeller.label(texts)] == ["billing", "delivery", "delivery"]
 
 
 def test_odd_texts_each_get_a_result(labeller):

@@ -10,7 +10,7 @@ from faults.launching import stored
 from scripted import COUNT_BILLING, LABELS, kind, numbered, rows_of, tickets, topic
 
 from delm_rlm.errors import NoAnswer
-from delm_rlm.toolkits.semantic.audit import SECOND_LOOK_SHARE
+from delm_rlm.toolkits.semantic.second_opinions import SECOND_LOOK_SHARE
 from delm_rlm.toolkits.semantic.texts import AUDIT_ROWS
 
 SHARPER = COUNT_BILLING.replace("])", "], 'Money is billing.')")

@@ -59,3 +59,27 @@ def test_a_refused_row_can_be_filled_in(model, workspace, tmp_path):
     out.write_text(out.read_text().replace("release 2,,", "release 2,other,"))
     result = ws.tally("body", LABELS, corrections=out)
     assert (result.status, result.counts["other"]) == ("verified", 40)
+
+
+def test_a_fresh_run_does_not_write_over_corrections(model, workspace, tmp_path):
+    out = tmp_path / "out.csv"
+    workspace().tally("body", LABELS, out=out)
+    out.write_text(out.read_text().replace("release 2,other", "release 2,bug"))
+    for written_again in (None, out):
+        workspace().tally("body", LABELS, corrections=out, out=written_again)
+        before = out.read_text()
+        for elsewhere in ({"fresh": True}, {"store": tmp_path / "another"}):
+            with pytest.raises(InputError, match="Keep them with --corrections"):
+                workspace(**elsewhere).tally("body", LABELS, out=out)
+        assert out.read_text() == before
+    assert workspace(fresh=True).tally("body", LABELS, corrections=out, out=out).counts["bug"] == 41
+    assert out.read_text() == before
+
+
+def test_labels_that_are_changed_while_a_run_is_at_work_are_not_written_over(model, workspace, tmp_path):
+    workspace().tally("body", LABELS, out=(out := tmp_path / "out.csv"))
+    edited, by_keyword = out.read_text().replace("release 2,other", "release 2,bug"), model.label
+    model.label = lambda request: (out.write_text(edited), by_keyword(request))[1]
+    with pytest.raises(InputError, match="Keep them with --corrections"):
+        workspace(sub_model="other", concurrency=1).tally("body", LABELS, out=out)
+    assert out.read_text() == edited

@@ -5,19 +5,19 @@ import json
 import sqlite3
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from delm_sandbox import Message
 
 from delm_rlm import values
 from delm_rlm.core.board.entries import Basis, Entry, Evidence, evidence_from_bytes
-from delm_rlm.core.board.runs import UNLESS_FRESH, StoredRun
+from delm_rlm.core.board.premises import HOLDS, Premises
+from delm_rlm.core.board.runs import StoredRun
 from delm_rlm.core.board.store import Store
 from delm_rlm.errors import StoreError
 
 _SELECT = "SELECT id, run, time, spec FROM entries"
-_VISIBLE = (
-    f"input = :input AND NOT retired AND reuse_key IN (SELECT value FROM json_each(:keys)) AND {UNLESS_FRESH}"
-)
+_VISIBLE = f"input = :input AND NOT retired AND {HOLDS}"
 
 
 def _from_row(row: sqlite3.Row) -> Entry:
@@ -27,23 +27,26 @@ def _from_row(row: sqlite3.Row) -> Entry:
 class SharedContext:
     def __init__(self, store: Store, run: StoredRun) -> None:
         self._store, self._input_rows = store, run.request.rows
-        self._scope = run.scope | {"keys": json.dumps(list(run.reuse_keys.values()))}
+        # Whether the clock has changed a value is found by running its code again: see `gate/stale.py`.
+        self._facts = {name: value for name, value in run.facts.items() if name != "clock"}
+        self._scope = run.scope
+
+    def _knowing(self, facts: Premises | None) -> dict[str, Any]:
+        return self._scope | {"facts": json.dumps(self._facts | (facts or {}))}
 
     def retire(self, entry: int) -> None:
         """Hide it from later work. Runs that rest on it can still be shown and verified."""
         self._store.run("UPDATE entries SET retired = 1 WHERE id = ?", [entry])
 
-    def listed(self) -> list[Entry]:
-        """The newest entry of each name, oldest first."""
+    def listed(self, facts: Premises | None = None) -> list[Entry]:
+        """The newest entry of each name, oldest first. `facts` are more than the run's own."""
         newest = f"SELECT max(id) FROM entries WHERE listed AND {_VISIBLE} GROUP BY name"
-        return [
-            _from_row(row)
-            for row in self._store.run(f"{_SELECT} WHERE id IN ({newest}) ORDER BY id", self._scope)
-        ]
+        rows = self._store.run(f"{_SELECT} WHERE id IN ({newest}) ORDER BY id", self._knowing(facts))
+        return [_from_row(row) for row in rows]
 
-    def named(self, name: str) -> Entry | None:
+    def named(self, name: str, facts: Premises | None = None) -> Entry | None:
         query = f"{_SELECT} WHERE name = :name AND {_VISIBLE} ORDER BY id DESC LIMIT 1"
-        rows = self._store.run(query, self._scope | {"name": name})
+        rows = self._store.run(query, self._knowing(facts) | {"name": name})
         return _from_row(rows[0]) if rows else None
 
     def of_run(self) -> list[Entry]:

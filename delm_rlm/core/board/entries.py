@@ -9,14 +9,13 @@ import pyarrow as pa
 from delm_sandbox import Message
 
 from delm_rlm import values
+from delm_rlm.core.board.premises import Premises
 from delm_rlm.core.board.tagged import Tagged
 from delm_rlm.core.board.tasks import Ranges
 
 Status = Literal["verified", "supported", "estimate", "unverified", "failed"]
 PASSED = ("verified", "supported", "estimate")
 NOTE_KINDS = ("FACT", "FAIL", "CONSTRAINT")
-Reuse = Literal["any run", "same models", "same sample", "this run"]
-"""Which later runs may read an entry, from the most to the fewest."""
 _NEIGHBOURS = 200
 
 
@@ -66,9 +65,10 @@ class Entry:
     """Why it is only `unverified`."""
     listed: bool = True
     """Shown to peers. Answers and single slices are not."""
-    reuse: Reuse = "any run"
-    question: str = ""
-    """Set if it was written with one question in view. Peers on that see it whole, and no others at all."""
+    premises: Premises = field(default_factory=dict)
+    """What must hold for it to be read. The gate adds those of all that it rests on."""
+    is_pinned: bool = False
+    """Peers see its gist whole, and under no title."""
     task: str = ""
     root_task: str = ""
     peer: str = ""
@@ -98,8 +98,9 @@ class Evidence(Tagged):
     """Of its lines among those of other kinds."""
 
     @property
-    def reuse(self) -> Reuse:
-        return "any run"
+    def premises(self) -> Sequence[str]:
+        """Their names."""
+        return ()
 
     @property
     def status(self) -> Status:

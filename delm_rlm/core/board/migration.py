@@ -4,17 +4,31 @@ It works on stored JSON alone, so that it stays right however the classes change
 """
 
 import json
+import re
 import sqlite3
 from typing import Any
 
 _RENAMES = """
     runs key resume_key, runs place location, runs leg starts, tasks held_by_task held_back_by,
-    usage leg start, entries audience reuse_key, entries pins evidence, replies key prompt_hash,
+    usage leg start, entries audience premises, entries pins evidence, replies key prompt_hash,
     definitions place location, judgements key text_hash, audits place location
 """
 _STATEMENTS = (
     "CREATE TABLE habits (model TEXT PRIMARY KEY ON CONFLICT REPLACE, spec TEXT NOT NULL)",
     "ALTER TABLE definitions ADD COLUMN borrowed TEXT NOT NULL DEFAULT '[]'",
+    """CREATE TABLE run_premises (
+        run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, name TEXT NOT NULL, value TEXT NOT NULL,
+        PRIMARY KEY (run, name) ON CONFLICT REPLACE)""",
+    """CREATE TABLE models (
+        identity TEXT PRIMARY KEY, name TEXT NOT NULL, origin TEXT NOT NULL, own_name TEXT NOT NULL,
+        stored_name TEXT NOT NULL)""",
+    """CREATE TABLE claims (
+        name TEXT PRIMARY KEY, job TEXT NOT NULL, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
+        texts BLOB NOT NULL)""",
+    *(f"ALTER TABLE audits ADD COLUMN {name} BLOB" for name in ("population", "sample", "disputed")),
+    "UPDATE runs SET result = json_set(result, '$.format', 1) WHERE finished",
+    # What their tools gave cannot be checked, since the arguments were not kept.
+    "UPDATE runs SET resume_key = NULL WHERE json_extract(request, '$.tools') != '{}'",
     # A tally has no tasks. What a stopped one has paid for is in its judgements.
     "DELETE FROM tasks WHERE run IN "
     "(SELECT id FROM runs WHERE NOT finished AND json_extract(request, '$.plan') IS NOT NULL)",
@@ -71,15 +85,17 @@ def _convert_entries(db: sqlite3.Connection, run: str, settings: Json) -> None:
     for number, spec in stored:
         entry = json.loads(spec)
         evidence = _evidence(db, entry, settings)
-        entry["root_task"], entry["reuse"] = entry.pop("family"), _reuse(entry.pop("audience"))
+        entry["root_task"], entry["is_pinned"] = entry.pop("family"), bool(entry["question"])
+        entry["premises"] = _premises(db, run, entry, settings)
         if entry.pop("planned"):  # a tally's, which is made again from its plan and not from cells
             entry |= {"cells": [], "listed": False, "gist": entry["shape"]}
         # The blob is a line of JSON, and then the tables of judged rows, which stay as they are.
         (blob,) = db.execute("SELECT evidence FROM entries WHERE id = ?", [number]).fetchone()
         db.execute(
-            "UPDATE entries SET spec = ?, listed = ?, evidence = ? WHERE id = ?",
+            "UPDATE entries SET spec = ?, premises = ?, listed = ?, evidence = ? WHERE id = ?",
             [
                 json.dumps(entry),
+                json.dumps(entry["premises"]),
                 entry["listed"],
                 json.dumps(evidence).encode() + blob[blob.index(b"\n") :],
                 number,
@@ -103,7 +119,18 @@ def _evidence(db: sqlite3.Connection, entry: Json, settings: Json) -> list[Json]
     return evidence
 
 
-def _reuse(audience: str) -> str:
+def _premises(db: sqlite3.Connection, run: str, entry: Json, settings: Json) -> Json:
+    audience, question = entry.pop("audience"), entry.pop("question")
+    premises = {"run": run} if audience else {}
     if audience.startswith("["):  # the models' names, and for a sample its tolerance after them
-        return "same models" if audience.endswith("]") else "same sample"
-    return "this run" if audience else "any run"
+        premises = {"models": json.dumps([settings["root"], settings["sub"]])}
+        premises |= {} if audience.endswith("]") else {"tolerance": str(settings["tolerance"])}
+    request = json.loads(db.execute("SELECT request FROM runs WHERE id = ?", [run]).fetchone()[0])
+    if entry["kind"] == "CONSTRAINT":
+        question = "\n".join(each["text"] for each in request["questions"])
+    if request["plan"] and request["plan"]["where"]:
+        premises["selection"] = "unknown"
+    # Nobody watched whether its code read the clock, so it is run again if it may have.
+    if not entry["planned"] and re.search("(?i)now|today|time|date", json.dumps(entry["cells"])):
+        premises["clock"] = "unknown"
+    return premises | ({"question": question} if question else {})

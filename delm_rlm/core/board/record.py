@@ -1,11 +1,13 @@
 """The one record of a run: its turns, replies, events, usage and outcomes."""
 
 import json
+import logging
 import time
 from dataclasses import dataclass
 from typing import Any
 
-from delm_rlm.core.board.runs import UNLESS_FRESH, StoredRun
+from delm_rlm.core.board.premises import UNLESS_FRESH, Premises
+from delm_rlm.core.board.runs import StoredRun
 from delm_rlm.core.board.store import Store
 
 GUESS = -1
@@ -70,6 +72,21 @@ class Record:
         self._store.insert(
             "events", run=self._run.id, time=time.time(), kind=kind, peer=peer, data=json.dumps(data)
         )
+
+    def notify(self, text: str) -> None:
+        """Tell the user now, whether or not progress is shown."""
+        logging.getLogger("delm_rlm").warning("%s", text)
+        self.event("notice", text=text)
+
+    def rest_on(self, premises: Premises) -> None:
+        for name, value in premises.items():
+            self._store.run("INSERT INTO run_premises VALUES (?, ?, ?)", [self._run.id, name, value])
+
+    def premises(self) -> Premises:
+        rows = self._store.run(
+            "SELECT name, value FROM run_premises WHERE run = ? ORDER BY rowid", [self._run.id]
+        )
+        return {row["name"]: row["value"] for row in rows}
 
     def events(self, after: int = 0) -> list[Event]:
         rows = self._store.run(

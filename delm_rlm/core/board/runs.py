@@ -4,24 +4,31 @@ import json
 import secrets
 import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, field
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from delm_rlm.core.board.premises import Premises
 from delm_rlm.core.board.store import Store
 from delm_rlm.errors import InputError
 from delm_rlm.values import digest
 
-# Joined to a query's other conditions: a fresh run reads only what its own workspace wrote.
-UNLESS_FRESH = "(NOT :fresh OR workspace = :workspace)"
 _LATEST_FIRST = "ORDER BY coalesce(ended, started) DESC"
+_NEW_FIELDS = ("after",)
 
 
 @dataclass(frozen=True)
 class Question:
     text: str
     schema: dict[str, Any] | None = None
+    after: list[str] = field(default_factory=list)
+    """What a follow-up may refer to. After other questions, the same words ask something else."""
+
+
+def _spec(stored: Any) -> dict[str, Any]:
+    """Keys are made from this, so a field that format 1 lacked is left out while it has no value."""
+    return asdict(stored, dict_factory=lambda items: {k: v for k, v in items if v or k not in _NEW_FIELDS})
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,7 @@ class RunSettings:
 
     root: str
     sub: str
+    """Each model's name in the store: see `model_names.py`."""
     fresh: bool = False
     tolerance: float | None = None
     attempts: int = 1
@@ -86,14 +94,20 @@ class StoredRun:
         return json.dumps([self.settings.root, self.settings.sub])
 
     @property
-    def reuse_keys(self) -> dict[str, str]:
-        """For each limit on reuse, what an entry must be stored under for this run to read it."""
-        sample = f"{self.models} {self.settings.tolerance}"
-        return {"any run": "", "same models": self.models, "same sample": sample, "this run": self.id}
+    def facts(self) -> Premises:
+        """What premises are compared with, and made from."""
+        settings = {"models": self.models, "tolerance": str(self.settings.tolerance)}
+        return settings | {"run": self.id, "clock": f"{self.id} {self.starts}"}
+
+    def premises(self, *names: str) -> Premises:
+        return {name: self.facts[name] for name in names}
+
+    def asked(self, questions: Sequence[int]) -> Premises:
+        return {"question": "\n".join(self.questions[number].text for number in questions)}
 
     def answer_name(self, question: int) -> str:
         """What a later run looks for, to answer the same question with no call."""
-        asked, settings = (asdict(self.questions[question]), self.request.plan), self.settings
+        asked, settings = (_spec(self.questions[question]), self.request.plan), self.settings
         return f"answer {digest(*asked, settings.attempts, self.models, settings.tolerance, settings.code)}"
 
     @property
@@ -113,18 +127,24 @@ def _from_row(row: sqlite3.Row) -> StoredRun:
     return StoredRun(**columns)
 
 
-@contextmanager
-def begin(store: Store, run: StoredRun) -> Iterator[StoredRun]:
-    """Resume the same unfinished run if no live process has it, or else start this one."""
-    request, settings = asdict(run.request), asdict(run.settings)
+@asynccontextmanager
+async def begin(
+    store: Store, run: StoredRun, still_holds: Callable[[StoredRun], Awaitable[bool]]
+) -> AsyncIterator[StoredRun]:
+    """Resume the same unfinished run if it `still_holds` and no process has it, or else start this one."""
+    request, settings = _spec(run.request), _spec(run.settings)
     key = digest(run.input, request, settings, run.settings.fresh and run.workspace)
     with ExitStack() as held:
         if lock := store.try_lock(key):
             held.enter_context(lock)
-            resume = "UPDATE runs SET starts = starts + 1, ended = NULL WHERE resume_key = ? AND NOT finished"
-            if rows := store.run(f"{resume} RETURNING *", [key]):
-                yield _from_row(rows[0])
-                return
+            for row in store.run("SELECT * FROM runs WHERE resume_key = ? AND NOT finished", [key]):
+                if await still_holds(
+                    resumed := replace(_from_row(row), starts=row["starts"] + 1, ended=None)
+                ):
+                    store.run("UPDATE runs SET starts = starts + 1, ended = NULL WHERE id = ?", [resumed.id])
+                    yield resumed
+                    return
+                store.run("UPDATE runs SET resume_key = NULL WHERE id = ?", [resumed.id])
         store.insert(
             "runs",
             id=run.id,
@@ -142,10 +162,13 @@ def begin(store: Store, run: StoredRun) -> Iterator[StoredRun]:
 def is_live(store: Store, run: StoredRun) -> bool:
     """Whether a process is at work on it now."""
     key = store.scalar("SELECT resume_key FROM runs WHERE id = ? AND NOT finished", [run.id])
-    if key and (lock := store.try_lock(key)):
-        lock.close()
-        return False
-    return bool(key)
+    return bool(key) and store.is_locked(key)
+
+
+def asked_at(store: Store, location: str) -> list[StoredRun]:
+    """The latest runs that put questions to the input there, oldest first."""
+    query = "SELECT * FROM runs WHERE location = ? AND json_extract(request, '$.command') = 'ask'"
+    return [_from_row(row) for row in store.run(f"{query} {_LATEST_FIRST} LIMIT 20", [location])][::-1]
 
 
 def end(store: Store, run: StoredRun, result: dict[str, Any], finished: bool) -> None:

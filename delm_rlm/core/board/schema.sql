@@ -1,4 +1,4 @@
--- Columns named spec, request, settings, result and data hold JSON.
+-- Columns named spec, request, settings, result, premises and data hold JSON.
 -- `input` is a content hash. `location` is where that input lay, so a changed file is recognised.
 -- `workspace` names the Workspace that wrote the row: with `fresh`, it reads only its own.
 
@@ -8,6 +8,12 @@ CREATE TABLE runs (
     starts INTEGER NOT NULL DEFAULT 1, started REAL NOT NULL, ended REAL, result TEXT
 );
 CREATE INDEX runs_by_key ON runs (resume_key);
+
+-- What a run has seen outside its input. It is resumed only if all of that still holds.
+CREATE TABLE run_premises (
+    run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, name TEXT NOT NULL, value TEXT NOT NULL,
+    PRIMARY KEY (run, name) ON CONFLICT REPLACE
+);
 
 CREATE TABLE tasks (
     run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, name TEXT NOT NULL, parent TEXT,
@@ -48,7 +54,7 @@ CREATE TABLE usage (
 
 CREATE TABLE entries (
     id INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
-    input TEXT NOT NULL, workspace TEXT NOT NULL, reuse_key TEXT NOT NULL, name TEXT NOT NULL,
+    input TEXT NOT NULL, workspace TEXT NOT NULL, premises TEXT NOT NULL, name TEXT NOT NULL,
     listed INTEGER NOT NULL, retired INTEGER NOT NULL DEFAULT 0, time REAL NOT NULL, spec TEXT NOT NULL,
     checksum TEXT NOT NULL, evidence BLOB NOT NULL, value BLOB NOT NULL
 );
@@ -67,7 +73,14 @@ CREATE TABLE definitions (
     example TEXT NOT NULL, time REAL NOT NULL, borrowed TEXT NOT NULL DEFAULT '[]'
 );
 
--- `model` is a hash of the model's name, URL and extra fields.
+-- `identity` is a hash of a model's name, URL and extra fields. Its work is kept under `stored_name`, which is
+-- `own_name` unless the user has said that it is the same as another.
+CREATE TABLE models (
+    identity TEXT PRIMARY KEY, name TEXT NOT NULL, origin TEXT NOT NULL, own_name TEXT NOT NULL,
+    stored_name TEXT NOT NULL
+);
+
+-- `model` is an identity.
 CREATE TABLE habits (model TEXT PRIMARY KEY ON CONFLICT REPLACE, spec TEXT NOT NULL);
 
 -- doubt: 0 none, 1 awaiting a second look, 2 marked as doubtful and kept.
@@ -77,7 +90,15 @@ CREATE TABLE judgements (
 );
 CREATE INDEX judgements_by_definition ON judgements (definition);
 
+-- Rows that a run is having judged now. A claim lasts while the lock of its name is held.
+CREATE TABLE claims (
+    name TEXT PRIMARY KEY, job TEXT NOT NULL, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
+    texts BLOB NOT NULL
+);
+
+-- `population`, `sample` and `disputed` are texts, as numbers made from their hashes. Format 1 kept none.
 CREATE TABLE audits (
     run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, workspace TEXT NOT NULL, location TEXT NOT NULL,
-    definition TEXT NOT NULL, models TEXT NOT NULL, sampled INTEGER NOT NULL, agreed INTEGER NOT NULL
+    definition TEXT NOT NULL, models TEXT NOT NULL, sampled INTEGER NOT NULL, agreed INTEGER NOT NULL,
+    population BLOB, sample BLOB, disputed BLOB
 );

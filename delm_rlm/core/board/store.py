@@ -1,16 +1,17 @@
 """The SQLite file that holds everything, and the locks that processes share it by."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
+from delm_rlm import locks
 from delm_rlm.core.board.migration import from_format_1
+from delm_rlm.core.board.premises import holds
 from delm_rlm.errors import StoreError
-from delm_rlm.locks import try_lock
 
 FORMAT = 2
 _APPLICATION = int.from_bytes(b"DeLM")
@@ -21,6 +22,8 @@ class Store:
     def __init__(self, folder: Path) -> None:
         folder = folder.expanduser()
         self.folder, self.path = folder, folder / "store.sqlite"
+        self.on_failure: set[Callable[[StoreError], None]] = set()
+        """Each hears at once that the store cannot be used, so that nothing more is bought for it."""
         with self._explained():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             (folder / "locks").mkdir(mode=0o700, exist_ok=True)
@@ -28,8 +31,10 @@ class Store:
                 self.path.touch(mode=0o600)  # SQLite gives its side files the same mode
             self._db = sqlite3.connect(self.path, timeout=60, isolation_level=None, check_same_thread=False)
             self._db.row_factory = sqlite3.Row
+            self._db.create_function("holds", 2, holds, deterministic=True)
             with FileLock(folder / "locks" / "open"):  # switching to WAL does not wait for other processes
                 self._prepare()
+            locks.sweep(folder / "locks")
 
     def _prepare(self) -> None:
         version, application, tables = self._db.execute(
@@ -53,9 +58,8 @@ class Store:
     def _migrate(self, stamp: str) -> None:
         """In one transaction, so that a crash leaves the store as it was."""
         for (key,) in self.run("SELECT key FROM runs WHERE key IS NOT NULL AND NOT finished"):
-            if not (lock := self.try_lock(key)):
+            if self.is_locked(key):
                 raise StoreError(f"An older delm-rlm is at work in {self.folder}. Let it end, and try again.")
-            lock.close()
         with self.transaction() as db:
             from_format_1(db)
             db.execute(stamp)
@@ -64,14 +68,18 @@ class Store:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
-            raise
         except (sqlite3.DatabaseError, OSError) as error:
+            is_duplicate = getattr(error, "sqlite_errorname", "") == "SQLITE_CONSTRAINT_UNIQUE"
+            if is_duplicate or isinstance(error, sqlite3.ProgrammingError):
+                raise
+            advice = "What it holds is kept: fix that, and run the same command again."
+            failure = StoreError(f"Cannot use the store in {self.folder}: {error}. {advice}")
             if getattr(error, "sqlite_errorname", "").startswith(_DAMAGE):
                 advice = "is damaged. Move it away to start afresh, or name another folder with --store."
-                raise StoreError(f"The store {self.path} {advice}") from error
-            advice = "What it holds is kept: fix that, and run the same command again."
-            raise StoreError(f"Cannot use the store in {self.folder}: {error}. {advice}") from error
+                failure = StoreError(f"The store {self.path} {advice}")
+            for listener in self.on_failure:
+                listener(failure)
+            raise failure from error
 
     def run(self, sql: str, parameters: Sequence[Any] | dict[str, Any] = ()) -> list[sqlite3.Row]:
         with self._explained():
@@ -97,7 +105,11 @@ class Store:
 
     def try_lock(self, name: str) -> ExitStack | None:
         with self._explained():
-            return try_lock(self.folder / "locks" / name)
+            return locks.try_lock(self.folder / "locks" / name)
+
+    def is_locked(self, name: str) -> bool:
+        with self._explained():
+            return locks.is_held(self.folder / "locks" / name)
 
     def close(self) -> None:
         self._db.close()

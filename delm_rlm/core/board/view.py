@@ -16,8 +16,7 @@ class View:
         self._board = board
 
     def entries(self, task: Task) -> list[Entry]:
-        asked = self._board.run.questions[task.questions[0]].text if len(task.questions) == 1 else ""
-        return [entry for entry in self._board.context.listed() if entry.question in ("", asked)]
+        return self._board.context.listed(self._board.run.asked(task.questions))
 
     def shows_work_of_others(self) -> bool:
         return True
@@ -42,7 +41,7 @@ class Line:
 
     @staticmethod
     def of(entry: Entry) -> "Line":
-        if entry.question:
+        if entry.is_pinned:
             return Line(entry.gist, entry.time, never_folds=True)
         title = (
             f'shared["{entry.name}"] ({entry.shape})'

@@ -74,7 +74,13 @@ class Checks:
             raise Rejection("coverage", f"a call failed and the code went on without it: {failure}")
         draft.rest_on(self._notebook.steps if draft.entry.kind in NOTE_KINDS else replayed)
         entry = self._cited(draft, replace(draft.entry, cells=by_cell(draft.steps), proposal=draft.position))
-        draft.entry = replace(entry, missing=self._missing(entry))
+        # Code can read the clock again. What a model has made of the time that it was shown cannot be redone.
+        timed = ["clock"] * any(step.has_read_clock for step in draft.steps)
+        for step in self._notebook.steps:
+            if (step.shows_time and step.cell < draft.step.cell) or (step.has_read_clock and not draft.steps):
+                timed.append("run")
+        premises = entry.premises | self._run.stored.premises(*timed)
+        draft.entry = replace(entry, missing=self._missing(entry), premises=premises)
 
     def _basis(self, draft: Draft) -> Basis:
         beneath = self._context.beneath(draft.entry)

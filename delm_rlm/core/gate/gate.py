@@ -6,12 +6,12 @@ import re
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
-from typing import Any, ClassVar, get_args
+from typing import Any, ClassVar
 
 from delm_sandbox import Message
 
 from delm_rlm import values
-from delm_rlm.core.board.entries import Entry, Evidence, Reuse, Status, evidence_to_bytes, weakest
+from delm_rlm.core.board.entries import Entry, Evidence, Status, evidence_to_bytes, weakest
 from delm_rlm.core.board.tasks import Ending, Task
 from delm_rlm.core.gate import gist, review
 from delm_rlm.core.gate.checks import Checks
@@ -19,8 +19,6 @@ from delm_rlm.core.gate.drafts import Draft
 from delm_rlm.core.notebook import Notebook
 from delm_rlm.core.run import Run
 from delm_rlm.core.trace import by_cell
-
-_CLOCK = re.compile(r"""\b(?:now|today|utcnow)\(|\(["'](?:now|today)["']|\btime\.\w*time""")
 
 
 class Gate:
@@ -49,12 +47,13 @@ class Gate:
         statuses: list[Status] = [each.status for each in entries] + [each.status for each in evidence]
         statuses.append("verified" if entry.kind in ("VALUE", "ANSWER") else "supported")
         statuses.append("unverified" if missing else "verified")
-        limits: list[Reuse] = [each.reuse for each in entries] + [each.reuse for each in evidence]
-        # The next run may get those rows judged, other results from a tool, or another date.
-        if missing or self.run.stored.request.tools or _CLOCK.search(entry.code):
-            limits.append("this run")
-        reuse = max(limits, key=get_args(Reuse).index)
-        return replace(entry, status=weakest(statuses), missing=missing, reuse=reuse)
+        inherited = {name: value for each in entries[:-1] for name, value in each.premises.items()}
+        inherited.pop("clock", None)  # it is made again if what it has read turns out to have changed
+        observed = [name for each in evidence for name in each.premises]
+        # The next run may get those rows judged, or other results from a tool.
+        observed += ["run"] * bool(missing or self.run.stored.request.tools)
+        premises = inherited | entry.premises | self.run.stored.premises(*observed)
+        return replace(entry, status=weakest(statuses), missing=missing, premises=premises)
 
     def admit(
         self, entry: Entry, value: Message, evidence: Sequence[Evidence] = (), title: str = ""
@@ -70,7 +69,7 @@ class Gate:
             "entries",
             **{column: getattr(stored, column) for column in ("input", "workspace")},
             **{column: getattr(entry, column) for column in ("run", "name", "listed", "time")},
-            reuse_key=stored.reuse_keys[entry.reuse],
+            premises=json.dumps(entry.premises),
             spec=json.dumps(asdict(entry)),
             checksum=hashlib.sha256(data).hexdigest(),
             evidence=evidence_to_bytes(evidence),
@@ -106,7 +105,9 @@ class Gate:
             kind, text = "FACT", f"{task.name} ended {entry.status}, by: {shown}"
         else:
             return
-        note = Entry(f"end of {task.name}", kind, " ".join(text.split()), reuse="this run")
+        note = Entry(
+            f"end of {task.name}", kind, " ".join(text.split()), premises=self.run.stored.premises("run")
+        )
         self.admit(made_in(task, note), values.encode(text))
 
 

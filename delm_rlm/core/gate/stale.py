@@ -4,20 +4,33 @@ import ast
 from dataclasses import replace
 
 from delm_rlm import values
-from delm_rlm.core.board.entries import Entry
+from delm_rlm.core.board.entries import Basis, Entry
+from delm_rlm.core.board.premises import broken
 from delm_rlm.core.gate import findings, replay, typed
 from delm_rlm.core.gate.flow import without_asides
 from delm_rlm.core.gate.gate import Gate
 from delm_rlm.core.gate.probes import Probes
 from delm_rlm.core.rejection import Rejection
 from delm_rlm.core.syntax import syntax_tree
-from delm_rlm.core.trace import Readings
+from delm_rlm.core.trace import Readings, Step
 
 
 class Refresher:
     def __init__(self, gate: Gate) -> None:
         self._gate, self._run, self._context = gate, gate.run, gate.run.board.context
         self._current: dict[int, Entry | None] = {}
+        self._timely: set[int] = set()
+        """Entries that have read the clock, and have given the same value again."""
+
+    async def refresh_listed(self) -> None:
+        """An entry that is retired may uncover an older one of its name."""
+        while unchecked := [entry for entry in self._context.listed() if entry.id not in self._current]:
+            for entry in unchecked:
+                await self.current(entry)
+
+    def look_anew(self) -> None:
+        """After work that may have changed labels."""
+        self._current.clear()
 
     async def current(self, entry: Entry) -> Entry | None:
         """The entry itself, or the one that replaces it. None if it cannot be made again."""
@@ -31,20 +44,27 @@ class Refresher:
         }
         reads = {name: each.id for name, each in beneath.items() if each}
         evidence = self._context.evidence([entry])
-        is_stale = (toolkit.is_stale(each) for each in evidence for toolkit in self._run.toolkits)
-        if reads == entry.reads and not any(is_stale):
+        is_stale = reads != entry.reads or any(
+            toolkit.is_stale(each) for each in evidence for toolkit in self._run.toolkits
+        )
+        if not is_stale and (entry.id in self._timely or not broken(entry.premises, self._run.stored.facts)):
             return entry
-        fresh = await self._run_again(entry, reads) if reads.keys() == entry.reads.keys() else None
-        self._context.retire(entry.id)
+        fresh = await self._run_again(entry, reads, is_stale) if reads.keys() == entry.reads.keys() else None
+        if fresh is not entry:
+            self._context.retire(entry.id)
         return fresh
 
-    async def _run_again(self, entry: Entry, reads: dict[str, int]) -> Entry | None:
-        is_copied = any(findings.COPIED in finding for finding in entry.code_findings)  # out of date now
-        if is_copied or not (entry.cells or entry.joins):
+    async def _run_again(self, entry: Entry, reads: dict[str, int], is_stale: bool) -> Entry | None:
+        is_copied = any(findings.COPIED in finding for finding in entry.code_findings)
+        if (is_copied and is_stale) or not (entry.cells or entry.joins):
             return None
         try:
             async with replay.reproduced(self._run, entry, Readings(reads), watched=True) as (value, clean):
                 decoded, steps, fresh = values.decode(value), list(clean.steps), entry
+                is_same = values.same(value, self._context.value(entry.id))
+                if is_same and not is_stale and self._has_same_scope(entry, steps):
+                    self._timely.add(entry.id)
+                    return entry
                 if steps:
                     probed = Probes(self._run, clean).of(steps[-1], entry.proposal)
                     fresh = await findings.observed(self._run, entry, decoded, steps, probed, None)
@@ -52,15 +72,22 @@ class Refresher:
             return None
         if any(step.missing for step in steps) and not entry.missing:
             return None  # the new labels lead to rows that nobody has judged yet
-        if not values.same(value, self._context.value(entry.id)):
-            if typed.is_prose(decoded, entry.code, "") and entry.status == "supported":
-                return None  # its words were written for the old figures
-            fresh = replace(
-                fresh, gist=f"recomputed from newer labels: {values.preview(decoded, 200)}{_route(entry)}"
-            )
+        if not is_same:
+            if is_copied or (typed.is_prose(decoded, entry.code, "") and entry.status == "supported"):
+                return None  # it was written for the old figures
+            fresh = replace(fresh, gist=f"computed again: {values.preview(decoded, 200)}{_route(entry)}")
+        timed = self._run.stored.premises(*entry.premises.keys() & {"clock"})
+        fresh = replace(fresh, premises=entry.premises | timed)
         reads |= {name: number for step in steps for name, number in step.reads.items()}
         evidence = self._context.evidence([entry]) if entry.joins else [e for s in steps for e in s.evidence]
         return self._gate.admit(replace(fresh, reads=reads, shape=values.shape(decoded)), value, evidence)
+
+    def _has_same_scope(self, entry: Entry, steps: list[Step]) -> bool:
+        now = [each for step in steps for each in step.evidence]
+        size = len(self._run.input.rows)
+        return (
+            Basis([entry], now, size).scope() == Basis([entry], self._context.evidence([entry]), size).scope()
+        )
 
 
 def _route(entry: Entry) -> str:

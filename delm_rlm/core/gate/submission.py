@@ -80,6 +80,8 @@ class Submission:
                     task, Entry(name, proposal.kind, " ".join(proposal.text.split()), rows=task.rows)
                 )
                 drafts.append(draft := Draft(step, position, entry, asked))
+                if proposal.kind == "CONSTRAINT":
+                    draft.entry = replace(entry, premises=self._run.stored.asked(task.questions))
                 if proposal.kind in NOTE_KINDS:
                     continue
                 if task.answers and proposal.kind == "ANSWER":
@@ -102,7 +104,7 @@ class Submission:
         draft.asked, draft.is_result = self._run.questions[draft.question].text, True
         draft.entry = replace(draft.entry, gist=values.preview(draft.value, 240), listed=False)
         if task.attempt:
-            draft.entry = replace(draft.entry, name=task.name, reuse="this run")
+            draft.entry = replace(draft.entry, name=task.name)
         else:
             draft.entry = replace(draft.entry, name=self._run.stored.answer_name(draft.question))
 
@@ -129,8 +131,10 @@ class Submission:
             raise Rejection(
                 "name", f"another peer has shared a different {entry.name!r}. Choose another name."
             )
-        is_plain = not draft.is_result and earlier.reuse == entry.reuse == "any run"
-        is_alike = (earlier.status, earlier.reads) == (entry.status, entry.reads)
+        is_plain = not draft.is_result and not entry.premises
+        is_alike = all(
+            getattr(earlier, each) == getattr(entry, each) for each in ("status", "reads", "premises")
+        )
         return earlier if is_same and is_alike and (is_plain or earlier.code == entry.code) else None
 
     async def _delegate(self, steps: list[Step]) -> None:

@@ -48,6 +48,7 @@ class _Job:
         self.units, self._unit_tokens = units_of(gate.run.input, unit_tokens), unit_tokens
         self._question = gate.run.questions[task.questions[0]].text
         self._summariser = summaries.Summariser(gate, self._report)
+        self._premises = gate.run.stored.premises("models")
         self._writer = GistWriter(gate, self._report, self._question, unit_tokens)
 
     def _report(self, rejection: Rejection) -> None:
@@ -86,9 +87,8 @@ class _Job:
 
     async def summarise_share(self, units: list[int]) -> Ending:
         nodes = await all_of(*(self._node(number) for number in units))
-        entry = Entry(
-            self._task.name, "GISTS", f"the gists of {len(nodes)} units", listed=False, reuse="same models"
-        )
+        gist = f"the gists of {len(nodes)} units"
+        entry = Entry(self._task.name, "GISTS", gist, listed=False, premises=self._premises)
         return self._done(entry, [asdict(node) for node in nodes])
 
     async def _node(self, number: int) -> Node:
@@ -102,7 +102,7 @@ class _Job:
         if (stored := self._context.named(name)) and stored.kind == "SUMMARY":
             return stored
         claims = await self._summariser.summarise(unit.text)
-        entry = Entry(name, "SUMMARY", f"{len(claims)} claims", listed=False, reuse="same models")
+        entry = Entry(name, "SUMMARY", f"{len(claims)} claims", listed=False, premises=self._premises)
         return self._gate.admit(made_in(self._task, entry), values.encode(claims))
 
     async def join(self, shares: list[Task]) -> Ending:
@@ -122,4 +122,5 @@ class _Job:
             "nodes": [asdict(node) for node in units + groups],
         }
         name = NAME_PREFIX + values.digest(self._question)
-        return self._done(Entry(name, "OUTLINE", text, reuse="same models", question=self._question), value)
+        premises = self._premises | self._run.stored.asked(self._task.questions[:1])
+        return self._done(Entry(name, "OUTLINE", text, premises=premises, is_pinned=True), value)

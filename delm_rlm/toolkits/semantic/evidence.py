@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from delm_rlm.core.board.entries import Basis, Evidence, Reuse, Status
+from delm_rlm.core.board.entries import Basis, Evidence, Status
 from delm_rlm.toolkits.tables.evidence import Parsed
 
 BLANK, REFUSED = 0, -1
@@ -28,11 +28,13 @@ class Judged(Evidence, kind="judged"):
     """The index gives positions in the input."""
     sampled: bool
     embedded: bool
+    marks: np.ndarray | None = None
+    """Each row's part in an audit: see `audits.py`. Format 1 had none."""
     position = 20
 
     @property
-    def reuse(self) -> Reuse:
-        return "same sample" if self.sampled else "same models"
+    def premises(self) -> list[str]:
+        return ["models", "tolerance"] if self.sampled else ["models"]
 
     @property
     def status(self) -> Status:
@@ -64,6 +66,7 @@ class Scope:
     sampled: bool
     repeats: int = 0
     """How many times a row was passed again, with other rows than before."""
+    marks: np.ndarray | None = None
 
     @property
     def judged(self) -> int:
@@ -86,5 +89,8 @@ def scopes(basis: Basis) -> list[Scope]:
         keep = rows < 0
         keep[np.unique(rows, return_index=True)[1]] = True
         sampled = any(call.sampled for call in calls.values())
-        found.append(Scope(definition, rows[keep], judgements[keep], sampled, int(np.count_nonzero(~keep))))
+        marked = [call.marks for call in calls.values() if call.marks is not None]
+        marks = np.concatenate(marked)[keep] if len(marked) == len(calls) else None
+        repeats = int(np.count_nonzero(~keep))
+        found.append(Scope(definition, rows[keep], judgements[keep], sampled, repeats, marks))
     return found

@@ -7,7 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from delm_rlm.core.board.record import Record
+import numpy as np
+
+from delm_rlm.core.board import Board
+from delm_rlm.core.board.model_names import plain_name
 from delm_rlm.llm import count_tokens
 from delm_rlm.llm.habits import BATCH_ROWS
 from delm_rlm.toolkits.semantic.judgements import USER, Judgements
@@ -22,6 +25,8 @@ class Job:
 
     missing: set[bytes] = field(default_factory=set)
     tokens: int = 0
+    population: list[np.ndarray] = field(default_factory=list)
+    """The numbers of its texts that no audit speaks for, judged or not. `sample` is drawn from them."""
     sample: list[Row] = field(default_factory=list)
 
     def add(self, texts: Texts, judgements: Judgements) -> bool:
@@ -31,8 +36,16 @@ class Job:
             if key not in judgements and key not in self.missing:
                 self.missing.add(key)
                 self.tokens += count_tokens(text)
-        self.sample = sorted({*self.sample, *texts.sample()})[:AUDIT_ROWS]
         return True
+
+    def leave_out(self, keys: set[bytes]) -> None:
+        before = len(self.missing)
+        self.missing -= keys
+        self.tokens = self.tokens * len(self.missing) // max(1, before)
+
+    def draw(self, texts: Texts, among: np.ndarray) -> None:
+        self.population.append(texts.numbers[among])
+        self.sample = sorted({*self.sample, *texts.sample(among)})[:AUDIT_ROWS]
 
     def calls(self, batch_rows: int = BATCH_ROWS) -> int:
         rows = len(self.missing)
@@ -42,8 +55,8 @@ class Job:
 class Progress:
     """Of all a run's jobs together, as events."""
 
-    def __init__(self, record: Record) -> None:
-        self._record = record
+    def __init__(self, board: Board) -> None:
+        self._record, self._sub = board.record, plain_name(board.run.settings.sub)
         self._wanted: dict[str, set[bytes]] = defaultdict(set)
         self._done, self._reported = 0, 0.0
 
@@ -61,7 +74,8 @@ class Progress:
     def count(self, definition: str, labeller: str, keys: list[bytes], is_first_opinion: bool) -> None:
         if labeller == USER:
             return
-        self._record.spend(labeller, rows_judged=len(keys))
+        if is_first_opinion or plain_name(labeller) != self._sub:  # usage goes by the plain name
+            self._record.spend(plain_name(labeller), rows_judged=len(keys))
         wanted = self._wanted[definition]
         for key in keys:
             wanted.discard(key)

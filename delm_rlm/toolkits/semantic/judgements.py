@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from delm_rlm.core.board import Board
-from delm_rlm.core.board.runs import UNLESS_FRESH
+from delm_rlm.core.board.model_names import aliases
+from delm_rlm.core.board.premises import UNLESS_FRESH
 from delm_rlm.core.board.store import Store
 from delm_rlm.toolkits.semantic.evidence import Judged
 from delm_rlm.toolkits.semantic.texts import Row
@@ -60,7 +61,8 @@ class Judgements:
     def __init__(self, board: Board, definition: str) -> None:
         run = board.run
         self._store, self._scope = board.store, run.scope | {"definition": definition}
-        self._ranks = {run.settings.sub: 0, run.settings.root: 1, USER: 2}
+        models = run.settings.sub, run.settings.root, USER
+        self._ranks = {name: rank for rank, each in enumerate(models) for name in aliases(board.store, each)}
         self._first = _Positions()
         self._several: dict[bytes, list[int]] = {}
         self.ids, self.doubts, self._rank = array("q"), bytearray(), bytearray()
@@ -105,6 +107,12 @@ class Judgements:
     def by(self, model: str, key: bytes) -> str | None:
         rank = self._ranks[model]
         return next((self.values[p] for p in reversed(self._positions(key)) if self._rank[p] == rank), None)
+
+    def count_by(self, other_model: str, keys: set[bytes]) -> int:
+        """How many of these texts a model has judged whose work this run does not read."""
+        query = f"SELECT DISTINCT text_hash FROM judgements WHERE definition = :definition AND {UNLESS_FRESH}"
+        rows = self._store.stream(f"{query} AND model = :model", self._scope | {"model": other_model})
+        return sum(key in keys for (key,) in rows)
 
     def has_superseded(self, call: Judged) -> bool:
         """Whether another judgement now outranks any that this call read."""

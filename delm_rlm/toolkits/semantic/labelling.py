@@ -1,9 +1,7 @@
 """Gets every text its judgement under one definition, paying only for what is not stored."""
 
-import asyncio
-import itertools
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -12,10 +10,11 @@ import pandas as pd
 import pyarrow as pa
 
 from delm_rlm.concurrency import all_of
+from delm_rlm.core.board.model_names import namesakes, why_not_reused
 from delm_rlm.core.run import Run
 from delm_rlm.dtypes import to_pandas
 from delm_rlm.llm import OverBudget
-from delm_rlm.toolkits.semantic.audit import SecondOpinions
+from delm_rlm.toolkits.semantic.claims import Claims, Others
 from delm_rlm.toolkits.semantic.definition import Reading
 from delm_rlm.toolkits.semantic.evidence import BLANK, REFUSED, Judged
 from delm_rlm.toolkits.semantic.job import Job, Progress
@@ -23,8 +22,9 @@ from delm_rlm.toolkits.semantic.judgements import AWAITING_LOOK, DOUBTFUL, SURE,
 from delm_rlm.toolkits.semantic.labellers import Labeller, Order
 from delm_rlm.toolkits.semantic.labellers.endpoint import EndpointLabeller
 from delm_rlm.toolkits.semantic.operators import Operator
+from delm_rlm.toolkits.semantic.second_opinions import SecondOpinions
 from delm_rlm.toolkits.semantic.texts import Row, Texts, fingerprint
-from delm_rlm.values import digest, shorten
+from delm_rlm.values import shorten
 
 OVERLAPPED_CALLS = 64
 """A job this small costs cents, so it does not wait for its audit."""
@@ -41,14 +41,32 @@ class Labelled:
     texts: str
     as_of: int
     embedded: bool
+    marks: np.ndarray
 
     def series(self) -> pd.Series:
         return to_pandas(pa.table({"value": self.values}))["value"]
 
     def evidence(self, rows: np.ndarray, located: bool = True, sampled: bool = False) -> Judged:
         return Judged(
-            self.definition, self.texts, self.as_of, rows, self.ids, located, sampled, self.embedded
+            self.definition,
+            self.texts,
+            self.as_of,
+            rows,
+            self.ids,
+            located,
+            sampled,
+            self.embedded,
+            self.marks,
         )
+
+
+@dataclass(frozen=True)
+class _Without:
+    rows: Iterable[Row]
+    keys: set[bytes]
+
+    def __iter__(self) -> Iterator[Row]:
+        return (row for row in self.rows if row[0] not in self.keys)
 
 
 class Labelling:
@@ -65,22 +83,25 @@ class Labelling:
         self._run, self.operator, self._progress = run, operator, progress
         self._id = operator.definition.id
         self.judgements = judgements
-        self._labeller = labeller or EndpointLabeller(operator, run.models, "sub", self._has_any)
+        self._labeller = labeller or EndpointLabeller(
+            operator, run.models, "sub", run.settings, self._has_any
+        )
         self._second_opinions = SecondOpinions(run, operator, self.judgements, self._ask_root)
-        self._lock: ExitStack | None = None
-        self._lock_holders = 0
+        self._claims = Claims(run.board, self._id)
+        self._has_told_of_namesakes = False
         self._latest: Labelled | None = None
 
     async def judge(self, column: pa.ChunkedArray, tell_peer: bool = False) -> Labelled:
         """With `tell_peer`, a poor audit raises LowAgreement, once."""
         texts = Texts(column)
-        async with self._locked():
-            job = Job()
-            job.add(texts, self.judgements.caught_up())
-            if tell_peer:
-                self._second_opinions.repeat_audit(texts)
-            await self._carry_out(job, texts, tell_peer)
-            await self._second_opinions.look_again(texts)
+        if tell_peer:
+            self._labeller.try_again()
+            self._second_opinions.repeat_audit(texts)
+        while (others := await self._judge_unclaimed(texts, tell_peer)).claims:
+            await self._claims.wait_for(others)
+        if self._second_opinions.may_look_again:
+            async with self._claims.exclusive():
+                await self._second_opinions.look_again(texts)
         self._latest = self._read(texts, fingerprint(column))  # its replay comes next
         return self._latest
 
@@ -91,19 +112,47 @@ class Labelling:
             return self._latest
         return self._read(Texts(column), hashed, as_of)
 
+    def add_to(self, job: Job, texts: Texts) -> bool:
+        """For a job that will come in parts. False if all of these are stored."""
+        if is_needed := job.add(texts, self.judgements.caught_up()):
+            self._second_opinions.draw(job, texts)
+        return is_needed
+
     async def approve(self, job: Job) -> None:
         """Check the budget and audit the labels for a job that will come in parts."""
-        async with self._locked():
+        async with self._claims.exclusive():
             await self._carry_out(job, [], tell_peer=True)
 
     async def overrule(self, labeller: Labeller, rows: Sequence[Row]) -> None:
         """Have a labeller of a higher rank judge these rows, whether or not they have a judgement."""
         await self._ask(labeller, rows, len(rows), lambda _: False)
 
+    async def _judge_unclaimed(self, texts: Texts, tell_peer: bool) -> Others:
+        job = Job()
+        job.add(texts, self.judgements.caught_up())
+        with self._claims.claim(job.missing) as others:
+            job.leave_out(others.keys)
+            if job.missing:
+                self._second_opinions.draw(job, texts, others.keys)
+                await self._carry_out(job, _Without(texts, others.keys), tell_peer)
+        return others
+
+    def _tell_of_namesakes(self, missing: set[bytes]) -> None:
+        store, settings = self._run.board.store, self._run.settings
+        origins = {} if self._has_told_of_namesakes else namesakes(store, settings.sub)
+        counts = {name: self.judgements.count_by(name, missing) for name in origins}
+        if any(counts.values()):
+            self._has_told_of_namesakes, best = True, max(counts, key=counts.__getitem__)
+            roots = [
+                name for name, origin in namesakes(store, settings.root).items() if origin == origins[best]
+            ]
+            others = ({settings.root: roots[0]} if roots else {}) | {settings.sub: best}
+            what = f"{counts[best]:,} stored row{'s' * (counts[best] > 1)}"
+            self._run.board.record.notify(why_not_reused(store, what, others))
+
     async def _carry_out(self, job: Job, texts: Iterable[Row], tell_peer: bool) -> None:
-        size, is_audited = len(job.missing), self._second_opinions.is_audit_due(len(job.missing))
-        if not size:
-            return
+        size, is_audited = len(job.missing), self._second_opinions.is_audit_due(job)
+        self._tell_of_namesakes(job.missing)
         self._labeller.require_budget(job, other_calls=3 * is_audited)
         overlaps = texts and job.calls() <= min(OVERLAPPED_CALLS, self._run.models.width)
         is_done = partial(self._is_done_for_audit, job.missing.intersection(key for key, _ in job.sample))
@@ -116,12 +165,12 @@ class Labelling:
                     await self._ask_root(job.sample)
                 else:
                     await all_of(first, self._ask_root(job.sample))
-                self._second_opinions.conclude_audit(job.sample, tell_peer)
+                self._second_opinions.conclude_audit(job, tell_peer)
             await self._ask(self._labeller, texts, size)
-        if texts and self._second_opinions.is_audit_due(size):  # the model has turned out to be weak
+        if texts and self._second_opinions.is_audit_due(job):  # the model has turned out to be weak
             self._second_opinions.is_audited = True
             await self._ask_root(job.sample)
-            self._second_opinions.conclude_audit(job.sample, tell_peer=False)
+            self._second_opinions.conclude_audit(job, tell_peer=False)
 
     def _is_done_for_audit(self, sampled: set[bytes], key: bytes) -> bool:
         """A sampled row needs both opinions, whichever comes first."""
@@ -148,7 +197,7 @@ class Labelling:
 
     @cached_property
     def _root(self) -> Labeller:
-        return EndpointLabeller(self.operator, self._run.models, "root", self._has_any)
+        return EndpointLabeller(self.operator, self._run.models, "root", self._run.settings, self._has_any)
 
     async def _ask_root(self, rows: Sequence[Row]) -> None:
         with suppress(OverBudget):  # the rows have their judgement without it
@@ -179,25 +228,5 @@ class Labelling:
             count = np.count_nonzero(by_row == REFUSED)
             refusal = f"{count:,} of {len(by_row):,} rows could not be judged: {'; '.join(named)}"
         values = pa.array(found, pa.large_string()).take(texts.positions)
-        return Labelled(by_row, values, refusal, self._id, hashed, as_of, embedded)
-
-    @asynccontextmanager
-    async def _locked(self) -> AsyncIterator[None]:
-        """Another process that wants the same rows waits, and then finds them stored."""
-        board, stored = self._run.board, self._run.stored
-        name = digest(self._id, stored.input, stored.settings.fresh and stored.workspace)
-        for tries in itertools.count():
-            if lock := self._lock or board.store.try_lock(name):
-                break
-            if tries % 10 == 5:
-                board.record.event("waiting", cause="locked", reason="another run is judging these rows")
-            await asyncio.sleep(0.1)
-        assert lock
-        self._lock, self._lock_holders = lock, self._lock_holders + 1
-        try:
-            yield
-        finally:
-            self._lock_holders -= 1
-            if not self._lock_holders:
-                lock.close()
-                self._lock = None
+        marks = self._second_opinions.marks(texts)[texts.positions]
+        return Labelled(by_row, values, refusal, self._id, hashed, as_of, embedded, marks)

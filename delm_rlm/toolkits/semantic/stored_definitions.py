@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 
 from delm_rlm.core.board import Board
-from delm_rlm.core.board.runs import UNLESS_FRESH
+from delm_rlm.core.board.premises import UNLESS_FRESH
 from delm_rlm.toolkits.semantic.definition import Definition
 from delm_rlm.values import shorten
 

@@ -1,8 +1,8 @@
 """The texts of one call, and the keys that their judgements are stored under."""
 
 import hashlib
-import heapq
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from delm_rlm.toolkits.semantic.definition import flatten
 AUDIT_ROWS = 50
 TEXTS = pa.schema({"row": pa.int64(), "text": pa.large_string()})
 """As a kernel sends them."""
+NUMBER = np.dtype("<u8")
 _CHUNK = 10_000
 
 Row = tuple[bytes, str]
@@ -25,6 +26,11 @@ Row = tuple[bytes, str]
 
 def text_key(text: str) -> bytes:
     return hashlib.blake2b(text.encode(), digest_size=12).digest()
+
+
+def numbers_of(keys: Iterable[bytes]) -> np.ndarray:
+    """Their first eight bytes, which tell texts apart as well, and can be stored and compared in bulk."""
+    return np.fromiter((int.from_bytes(key[:8]) for key in keys), NUMBER)
 
 
 def as_column(texts: pd.Series) -> pa.ChunkedArray:
@@ -69,10 +75,17 @@ class Texts:
     def row(self, position: int) -> Row:
         return self._keys[position].as_py(), flatten(self._distinct[position].as_py())
 
-    def sample(self) -> list[Row]:
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """As `numbers_of` their keys, and 0 for a blank text."""
+        starts = pc.binary_slice(pc.binary_join_element_wise(self._keys, bytes(8), b""), 0, 8)
+        return np.frombuffer(starts.buffers()[2] or b"", ">u8", len(starts)).astype(NUMBER)
+
+    def sample(self, among: np.ndarray) -> list[Row]:
         """Keys are hashes, so the smallest are a random sample, and the same one every time."""
-        smallest = heapq.nsmallest(2 * AUDIT_ROWS, ((key, at) for at, key in enumerate(self.keys()) if key))
-        return sorted({self.row(at) for _, at in smallest})[:AUDIT_ROWS]
+        places = np.flatnonzero(among)
+        firsts = np.unique(self.numbers[places], return_index=True)[1]
+        return [self.row(at) for at in places[firsts[:AUDIT_ROWS]].tolist()]
 
 
 def _each(values: pa.Array | pa.ChunkedArray) -> Iterator[Any]:

@@ -36,9 +36,10 @@ from delm_rlm.toolkits.semantic.texts import TEXTS, Texts, example_of, fingerpri
 
 class SemanticToolkit(Toolkit):
     def __init__(self, run: Run, gate: Gate) -> None:
-        self._run, self._progress = run, Progress(run.board.record)
+        self._run, self._progress = run, Progress(run.board)
         self._judgements = cache(partial(Judgements, run.board))
         self._labellings: dict[str, Labelling] = {}
+        self._incomplete: dict[tuple[str, str], list[Step]] = {}
         self._sliced_jobs: dict[tuple[str | None, str], Job] = {}
 
     @staticmethod
@@ -90,9 +91,14 @@ class SemanticToolkit(Toolkit):
             if trace.is_watched and not sampled:
                 labels = labelled.values if labelling.operator.picks_a_term else None
                 trace.step.remarks += checks.remarks_on(labels, cut_to, labelled.texts)
+        call = labelled.definition, labelled.texts
+        for step in [] if labelled.refusal else self._incomplete.pop(call, []):
+            if step.error:  # for want of rows that have been judged now
+                step.missing.clear()
         if labelled.refusal:
             trace.step.missing.append(labelled.refusal)
             if not allow_refused:
+                self._incomplete.setdefault(call, []).append(trace.step)
                 raise CallError(
                     f"{labelled.refusal}. To go on without them, unverified, pass allow_refused=True"
                 )
@@ -107,7 +113,7 @@ class SemanticToolkit(Toolkit):
             return await labelling.judge(texts, tell_peer=trace.has_model)
         if trace.mode == "dry run":
             job = self._sliced_jobs.setdefault((trace.task.parent, definition), Job())
-            if job.add(Texts(texts), labelling.judgements.caught_up()):
+            if labelling.add_to(job, Texts(texts)):
                 trace.approvals[definition] = partial(labelling.approve, job)
                 raise CallError("a dry run ends here")
         earlier = [e for e in trace.readings.evidence if isinstance(e, Judged) and e.definition == definition]

@@ -10,6 +10,7 @@ from delm_sandbox import CallError, Message
 from pydantic import PydanticUserError, validate_call
 from pydantic_core import to_jsonable_python
 
+from delm_rlm.core.board.premises import Premises
 from delm_rlm.core.board.runs import StoredRun
 from delm_rlm.core.calls import Tables
 from delm_rlm.core.gate.gate import Gate
@@ -18,6 +19,8 @@ from delm_rlm.core.toolkit import Handler, KernelNames, Toolkit
 from delm_rlm.core.trace import Trace
 from delm_rlm.errors import InputError
 from delm_rlm.values import digest, plain, shorten
+
+_CALL = "the result of "
 
 
 def describe(tools: Sequence[Tool], taken: Collection[str]) -> dict[str, str]:
@@ -80,9 +83,19 @@ class UserTools(Toolkit):
             if "error" in outcome and not replay:
                 outcome = await self._run_tool(name, args, kwargs)
                 self._record.add_reply(key, json.dumps(outcome))
+                self._record.rest_on({_CALL + json.dumps([name, args, kwargs]): digest(outcome)})
         if "error" in outcome:
             raise CallError(f"{name}: {outcome['error']}")
         return outcome["result"]
+
+    async def facts(self, premises: Premises) -> Premises:
+        """Each call is made again, up to the first that gives another result."""
+        facts = {}
+        for call in (name for name in premises if name.startswith(_CALL)):
+            facts[call] = digest(await self._run_tool(*json.loads(call.removeprefix(_CALL))))
+            if facts[call] != premises[call]:
+                break
+        return facts
 
     async def _run_tool(self, name: str, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         try:

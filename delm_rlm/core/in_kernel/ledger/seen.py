@@ -19,7 +19,18 @@ TABLES = (pd.DataFrame, pd.Series)
 ARRAYS = (pd.Series, pd.Index, np.ndarray, pd.api.extensions.ExtensionArray)
 GROUPS = (DataFrameGroupBy, SeriesGroupBy)
 Kind = Literal[
-    "rows", "finding", "tie", "cut", "part", "scaled", "sample", "chance", "parameter", "factor", "addend"
+    "rows",
+    "finding",
+    "tie",
+    "cut",
+    "part",
+    "scaled",
+    "sample",
+    "chance",
+    "clock",
+    "parameter",
+    "factor",
+    "addend",
 ]
 
 

@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 from delm_sandbox import Message, guest
 
-from delm_rlm.core.in_kernel import ASIDES
+from delm_rlm.core.in_kernel import ASIDES, clock
 from delm_rlm.core.in_kernel.ledger import comparisons, gaps, rows, ties
 from delm_rlm.core.in_kernel.ledger.comparisons import Tries
 from delm_rlm.core.in_kernel.ledger.rankings import Scored
@@ -71,9 +71,11 @@ class Ledger:
     @contextmanager
     def watching(self, statement: ast.Module, namespace: dict[str, Any]) -> Iterator[None]:
         """Raises CallError if the statement has looked for a label that does not exist."""
+        names_clock = False
         with suppress(RecursionError):
+            names_clock = clock.is_named_in(ast.unparse(statement))
             statement.body = ast.fix_missing_locations(_Rewriter(self).visit(statement)).body
-        namespace[_WATCHERS], dice = self.watchers, _dice()
+        namespace[_WATCHERS], dice, readings = self.watchers, _dice(), clock.readings()
         try:
             yield
         finally:
@@ -82,6 +84,7 @@ class Ledger:
             for operation in tries:
                 operation.reset()
         found = [*remarks.values(), *[Remark("chance", "")] * (_dice() != dice)]
+        found += [Remark("clock", "")] * (names_clock or clock.readings() != readings)
         for times, first in caught.values():
             errors = f"{times:,} error{'s' * (times > 1)}"
             found.append(Remark("finding", first, f"the code caught {errors} and went on: {first}"))
@@ -92,7 +95,7 @@ class Ledger:
                 if not each.is_input and (absent := set(each.absent()) - self.new_names):
                     misses.append([sorted(absent), sorted(each.among)])
         if found or misses:
-            found.sort(key=lambda remark: remark.kind == "rows" or not remark.text)
+            found.sort(key=lambda remark: (remark.kind != "clock", remark.kind == "rows" or not remark.text))
             report = {"remarks": list(map(asdict, found[:MOST_REMARKS])), "misses": misses[:MOST_MISSES]}
             whole_characters = json.dumps(report, ensure_ascii=False).encode(errors="replace")
             guest.call("ledger", Message(json.loads(whole_characters)))

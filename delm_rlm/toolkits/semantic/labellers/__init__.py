@@ -33,6 +33,10 @@ class Labeller(Protocol):
         """Raise OverBudget if the job cannot be paid for."""
         return
 
+    def try_again(self) -> None:
+        """Rows that it has given up on get one more chance, since bad luck looks like a refusal."""
+        return
+
     def why_not(self, key: bytes) -> str:
         """Why this row has no judgement."""
         return "not stored"

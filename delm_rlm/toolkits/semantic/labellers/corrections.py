@@ -7,6 +7,8 @@ from functools import cache
 from pathlib import Path
 
 from delm_rlm import inputs, values
+from delm_rlm.core.board import Board
+from delm_rlm.core.board.premises import UNLESS_FRESH
 from delm_rlm.core.board.store import Store
 from delm_rlm.errors import InputError
 from delm_rlm.inputs import Source
@@ -17,6 +19,7 @@ from delm_rlm.toolkits.semantic.labellers import Labeller, Order
 from delm_rlm.toolkits.semantic.texts import Row, text_key
 
 ADDED_COLUMNS = ("label", "label_note", "row_id")
+CORRECTED = "corrected"
 # The row's number, its definition, its text's key, and a mark of the exported label, so that a change shows.
 _ROW_ID = re.compile(r"r\d+-([0-9a-f]{6})-([0-9a-f]{24})-([0-9a-f]{6})")
 
@@ -31,6 +34,8 @@ class FileRow:
     """The start of its id. Empty if the row has lost its `row_id`."""
     key: bytes = b""
     is_changed: bool = False
+    is_corrected: bool = False
+    """It was the user's label already when the file was written."""
 
 
 def _spelling(label: str) -> str:
@@ -65,13 +70,17 @@ def read(source: Source) -> list[FileRow]:
         raise InputError(
             "--corrections takes a file written by --out, with its `row_id` and `label` columns."
         )
-    ids, labels = (
-        as_text(table[columns[prefix + name]]).fill_null("").to_pylist() for name in ("row_id", "label")
+    labels, notes, ids = (
+        as_text(table[title]).fill_null("").to_pylist()
+        if (title := columns.get(prefix + name))
+        else [""] * len(table)
+        for name in ADDED_COLUMNS
     )
     rows = []
-    for number, (written, label) in enumerate(zip(ids, map(flatten, labels), strict=True), 1):
+    for number, (written, label, note) in enumerate(zip(ids, map(flatten, labels), notes, strict=True), 1):
         if label and (match := _ROW_ID.fullmatch(written.strip())):
-            rows.append(FileRow(number, label, match[1], bytes.fromhex(match[2]), _mark(label) != match[3]))
+            key, is_changed = bytes.fromhex(match[2]), _mark(label) != match[3]
+            rows.append(FileRow(number, label, match[1], key, is_changed, note == CORRECTED))
         elif label:
             rows.append(FileRow(number, label))
     return rows
@@ -102,6 +111,8 @@ def _changes(rows: list[FileRow], definition: Definition, stored: Judgements) ->
             raise _refused(
                 row, f"says {label!r}, as exported, but has been corrected to {since!r} since. {advice}"
             )
+        if row.is_corrected:
+            changes.setdefault(row.key, label)
     return changes
 
 
@@ -130,16 +141,17 @@ class Corrections(Labeller):
         return list(texts.items())
 
 
-def protect_edits(out: Path, store: Store) -> None:
-    """Refuse to write over labels that the user has changed and not yet handed back."""
+def protect_edits(out: Path, board: Board) -> None:
+    """Refuse to write over labels of the user's that this run does not have."""
     try:
-        edited = [row for row in read(out) if row.is_changed]
+        edited = [row for row in read(out) if row.is_changed or row.is_corrected]
     except InputError:  # no file, or not one that `--out` wrote
         return
-    query = "SELECT substr(definition, 1, 6), text_hash, value FROM judgements WHERE model = ?"
-    saved = (
-        {(name, key, _spelling(label)) for name, key, label in store.run(query, [USER])} if edited else set()
+    query = "SELECT substr(definition, 1, 6), text_hash, value FROM judgements WHERE model = :user"
+    stored = (
+        board.store.run(f"{query} AND {UNLESS_FRESH}", board.run.scope | {"user": USER}) if edited else []
     )
+    saved = {(name, key, _spelling(label)) for name, key, label in stored}
     if unsaved := [row for row in edited if (row.definition, row.key, _spelling(row.label)) not in saved]:
         raise InputError(
             f"{out} has labels that you changed, as in row {unsaved[0].number}. "

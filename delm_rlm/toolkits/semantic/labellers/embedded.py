@@ -30,6 +30,7 @@ DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 TOKENIZER_FILES = ("tokenizer.json",)
 MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 PIECE_TOKENS = 126  # with its two markers, the length that small sentence embedders are trained on
+PASSAGES, PASSAGE_CHARS = 20, 500  # the most that is read of one text
 CLOSE_SIMILARITY = 0.02  # a smaller lead over the runner-up is too close to call
 CLOSE_LOG_ODDS = 0.4
 MIN_EXAMPLES = 3
@@ -110,7 +111,7 @@ class EmbeddedLabeller(Labeller):
         spelling = HashingVectorizer(
             analyzer="char_wb", ngram_range=(1, 3), n_features=2048, binary=True, alternate_sign=False
         )
-        return np.hstack([self._embedder.embed(texts), spelling.transform(texts).toarray()])
+        return np.hstack([self._embedder.embed(texts), spelling.transform(map(_excerpt, texts)).toarray()])
 
     @cached_property
     def _description_vectors(self) -> np.ndarray:
@@ -162,6 +163,13 @@ def _usable_examples(examples: Sequence[tuple[str, str]], labels: dict[str, str]
     if short := [f"{label!r} has {counts[label]}" for label in labels if counts[label] < MIN_EXAMPLES]:
         raise InputError(f"Each label needs at least {MIN_EXAMPLES} different examples: {', '.join(short)}.")
     return sorted(distinct, key=lambda example: (example[1], _digest(example)))
+
+
+def _excerpt(text: str) -> str:
+    if len(text) <= PASSAGES * PASSAGE_CHARS:
+        return text
+    starts = np.linspace(0, len(text) - PASSAGE_CHARS, PASSAGES, dtype=int)
+    return " ".join(text[start : start + PASSAGE_CHARS] for start in starts)
 
 
 def _digest(value: object) -> str:
@@ -216,7 +224,7 @@ class _Embedder:
         wanted = [entry.name for entry in session.get_inputs()]
 
         def embed_one(text: str) -> np.ndarray:
-            first, *body, last = encode(text).ids
+            first, *body, last = encode(_excerpt(text)).ids
             total = np.zeros(1)
             for piece in np.array_split(body, max(1, -(-len(body) // PIECE_TOKENS))):
                 ids = np.array([[first, *piece, last]], dtype=np.int64)

@@ -9,6 +9,7 @@ from itertools import takewhile
 
 from delm_rlm import prompts
 from delm_rlm.concurrency import all_of
+from delm_rlm.core.board.runs import RunSettings
 from delm_rlm.errors import Stopped
 from delm_rlm.llm import Models, Overflow, Refused, Reply, Role, count_tokens
 from delm_rlm.llm.habits import BATCH_ROWS
@@ -47,11 +48,14 @@ class EndpointLabeller(Labeller):
     operator: Operator
     models: Models
     role: Role
+    settings: RunSettings
     has_judged_any: Callable[[], bool]
     """Whether any row has a judgement under this definition, which shows that it can be done."""
     _refused: dict[bytes, str] = field(default_factory=dict)
     _in_flight: dict[bytes, asyncio.Event] = field(default_factory=dict)
     _refused_once: set[bytes] = field(default_factory=set)
+    _forgiven: set[bytes] = field(default_factory=set)
+    _given_up: set[bytes] = field(default_factory=set)
     _useless: int = 0
     _last_useless: str = ""
     _trying: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -67,7 +71,7 @@ class EndpointLabeller(Labeller):
 
     @property
     def name(self) -> str:
-        return self.models.name(self.role)
+        return self.settings.root if self.role == "root" or self.models.root_stands_in else self.settings.sub
 
     @cached_property
     def _prompts(self) -> tuple[str, tuple[str, str]]:
@@ -148,7 +152,7 @@ class EndpointLabeller(Labeller):
             key, text = row
             if key in self._in_flight:
                 rows.later.append(row)
-            elif key not in self._refused and (batch or not rows.order.is_done(key)):
+            elif key not in self._given_up and (batch or not rows.order.is_done(key)):
                 if (room := room - count_tokens(text)) < 0 and batch:
                     rows.put_back(row)
                     break
@@ -163,7 +167,7 @@ class EndpointLabeller(Labeller):
         # Bad replies are often the quickest, so a wide wave may bring many before its first good one.
         if tells_of_model and self._useless >= MAX_USELESS_REPLIES + len(self._in_flight) // self.size.rows:
             raise Stopped(
-                f"{self.name} gave no usable answer to {self._useless} requests in a row: "
+                f"{self.models.name(self.role)} gave no usable answer to {self._useless} requests in a row: "
                 f"it refuses them, or cannot follow the reply format. {self._last_useless} Try another model."
             )
         room = partial(self.size.room, len(batch), cut_offs)  # replies may settle it while this one waits
@@ -198,7 +202,7 @@ class EndpointLabeller(Labeller):
             return rows.later.extend(rest)
         if tries + 1 == MAX_TRIES:
             reason = f"no valid answer in {MAX_TRIES} tries; the model {reply.said}"
-            return self._refused.update({key: reason for key, _ in rest})
+            return self._give_up(rest, reason)
         # A batch that fails twice may be more than this model can keep count of.
         again = self._send_halves if tries and len(rest) > 1 else self._send
         return await again(rest, rows, tries + 1, cut_offs + reply.cut_off)
@@ -252,8 +256,19 @@ class EndpointLabeller(Labeller):
         if not (too_long and is_long) and key not in self._refused_once:
             self._refused_once.add(key)
             return await self._send([row], rows, tries)
-        self._refused[key] = "longer than the model's window" if too_long else "refused by the provider"
-        return None
+        return self._give_up(
+            [row], "longer than the model's window" if too_long else "refused by the provider"
+        )
+
+    def _give_up(self, rows: list[Row], reason: str) -> None:
+        self._refused |= {key: reason for key, _ in rows}
+        self._given_up |= {key for key, _ in rows}
+
+    def try_again(self) -> None:
+        keys = self._given_up - self._forgiven
+        self._forgiven |= keys
+        self._given_up -= keys
+        self._refused_once -= keys
 
     async def _send_halves(self, batch: list[Row], rows: _Pass, tries: int, cut_offs: int) -> None:
         halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]

@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import re
+from contextlib import suppress
 from types import GenericAlias
 from typing import Any, NamedTuple
 
@@ -95,9 +96,10 @@ class Extract(Operator):
     def result(self, stored: pd.Series) -> pd.DataFrame:
         records = [json.loads(each) if isinstance(each, str) else [None] * len(self.keys) for each in stored]
         frame = pd.DataFrame(records, index=stored.index, columns=list(self.keys), dtype=object)
-        return frame.astype(
-            {name: t.pandas or text_type() for name, t in zip(self.keys, self._types, strict=True)}
-        )
+        for name, kind in zip(self.keys, self._types, strict=True):
+            with suppress(OverflowError):  # past 64 bits, the column keeps Python's own exact integers
+                frame = frame.astype({name: kind.pandas or text_type()})
+        return frame
 
     def exported(self, stored: str) -> dict[str, Any]:
         return {"fields": dict(zip(self.keys, json.loads(stored), strict=True))}

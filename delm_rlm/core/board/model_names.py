@@ -1,0 +1,69 @@
+"""What each model is called in the store. One name may stand for several, at other URLs or with other fields.
+
+The first keeps the plain name, and with it all that format 1 stored. Later ones are `name#2` and so on.
+"""
+
+import itertools
+import re
+import shlex
+from collections.abc import Collection
+
+from delm_rlm.core.board.store import Store
+from delm_rlm.errors import InputError
+from delm_rlm.llm.config import Target
+
+
+def plain_name(stored_name: str) -> str:
+    return re.sub(r"#\d+$", "", stored_name)
+
+
+def stored_name(store: Store, target: Target, same_as: Collection[str]) -> str:
+    """`same_as` are stored names which, the user says, this run's models have had before."""
+    with store.transaction():
+        known = store.run("SELECT * FROM models WHERE name = ?", [target.name])
+        taken = {row["own_name"] for row in known}
+        if not any(row["identity"] == target.identity for row in known):
+            numbered = (f"{target.name}#{number}" for number in itertools.count(2))
+            own = next(name for name in itertools.chain([target.name], numbered) if name not in taken)
+            about = {"identity": target.identity, "name": target.name, "origin": target.origin}
+            store.insert("models", **about, own_name=own, stored_name=own)
+        for name in (name for name in same_as if plain_name(name) == target.name):
+            if not (same := store.scalar("SELECT stored_name FROM models WHERE own_name = ?", [name])):
+                raise InputError(f"--same-model: the store has no {name}. It has {', '.join(sorted(taken))}.")
+            store.run("UPDATE models SET stored_name = ? WHERE identity = ?", [same, target.identity])
+        return str(store.scalar("SELECT stored_name FROM models WHERE identity = ?", [target.identity]))
+
+
+def is_known(store: Store, target: Target) -> bool:
+    return bool(store.scalar("SELECT 1 FROM models WHERE identity = ?", [target.identity]))
+
+
+def give_back(store: Store, target: Target) -> None:
+    """So that a mistyped URL does not keep the plain name."""
+    store.run("DELETE FROM models WHERE identity = ? AND own_name = stored_name", [target.identity])
+
+
+def aliases(store: Store, name: str) -> list[str]:
+    """With the names that it had before the user said which model it is."""
+    return [name, *(own for (own,) in store.run("SELECT own_name FROM models WHERE stored_name = ?", [name]))]
+
+
+def namesakes(store: Store, name: str) -> dict[str, str]:
+    """The other models of the same plain name, newest first, each with where it was reached."""
+    query = "SELECT own_name, origin FROM models WHERE name = ? AND stored_name != ? ORDER BY rowid DESC"
+    return {row["own_name"]: row["origin"] for row in store.run(query, [plain_name(name), name])}
+
+
+def why_not_reused(store: Store, what: str, namesakes_by_name: dict[str, str]) -> str:
+    """For the user. `namesakes_by_name` has, for each model of this run, the one that did the stored work."""
+    causes, names = [], shlex.quote(",".join(namesakes_by_name.values()))
+    for name, other in namesakes_by_name.items():
+        now, then = (
+            store.scalar("SELECT origin FROM models WHERE own_name = ?", [each]) for each in (name, other)
+        )
+        how = f"at {then}, not {now}" if then != now else "by another URL or with other --extra fields"
+        causes.append(f"{plain_name(name)} was then reached {how}")
+    return (
+        f"{what} will be paid for again, since the model may be another: {'; '.join(causes)}. "
+        f"If it is the same, say so once with --same-model {names}"
+    )
