@@ -98,17 +98,26 @@ async def _reuse_answers(run: Run, refresher: Refresher) -> None:
 def _tell_of_namesakes(run: Run, unanswered: list[int]) -> None:
     """If it is for the models' sake that a question is answered again."""
     store, now = run.board.store, (run.settings.root, run.settings.sub)
-    for earlier in reversed([] if run.settings.fresh else runs.asked_at(store, run.stored.location)):
+    namesakes = {name: list(model_names.namesakes(store, name)) for name in now}
+    found = []
+    for earlier in runs.asked_at(store, run.stored.location) if any(namesakes.values()) else ():
         then = earlier.settings.root, earlier.settings.sub
         others = {new: old for new, old in zip(now, then, strict=True) if new != old}
-        is_repeat = earlier.finished and any(run.questions[n] in earlier.questions for n in unanswered)
+        is_repeat = earlier.input == run.stored.input and any(
+            run.questions[n] in earlier.questions for n in unanswered
+        )
         if (
-            is_repeat
+            earlier.finished
+            and is_repeat
             and others
-            and all(old in model_names.namesakes(store, new) for new, old in others.items())
+            and all(old in namesakes[new] for new, old in others.items())
         ):
-            return run.board.record.notify(model_names.why_not_reused(store, "A stored answer", others))
-    return None
+            found.append(others)
+    if found and not run.settings.fresh:
+        likeliest = min(
+            found, key=lambda others: sum(namesakes[new].index(old) for new, old in others.items())
+        )
+        run.board.record.notify(model_names.why_not_reused(store, "A stored answer", likeliest))
 
 
 def _first_tasks(run: Run, numbers: list[int], peers: int) -> list[Task]:

@@ -37,7 +37,7 @@ def reserved_names() -> set[str]:
     """Those that a user's tool may not have."""
     toolkits = (TablesToolkit, DocumentsToolkit, SemanticToolkit)
     return {
-        *in_kernel.INPUT,
+        *set(in_kernel.INPUT) - {"tables"},  # which a tool of that name replaces
         *in_kernel.NAMES,
         *(name for each in toolkits for name in each.kernel_names().names),
     }
@@ -48,6 +48,7 @@ def system_prompt(run: StoredRun, task: Task) -> str:
     return prompts.render(
         "peer" if run.settings.code else "peer_no_code",
         size=run.request.rows,
+        has_tables=bool(run.request.tables),
         may_delegate=delegates,
         toolkits=[toolkit.prompt(run, delegates) for toolkit in toolkits_for(run)],
     )

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from delm_rlm.errors import InputError
@@ -27,6 +28,7 @@ class Background:
     def __init__(self) -> None:
         self._loop, self._owner = asyncio.new_event_loop(), os.getpid()
         self._submitted: set[asyncio.Task[Any]] = set()
+        self._closing: asyncio.Task[Any] | None = None
         self._thread = threading.Thread(target=self._loop.run_forever, name="delm-rlm", daemon=True)
         self._thread.start()
 
@@ -77,10 +79,21 @@ class Background:
         finally:
             cancel(False)
 
+    def abandon(self) -> None:
+        """End all work at once, without what it has in flight."""
+
+        def cancel_all() -> None:
+            for task in self._submitted - {self._closing}:
+                task.cancel()
+
+        with suppress(RuntimeError):  # it is closed already
+            self._loop.call_soon_threadsafe(cancel_all)
+
     def close(self, *cleanups: Callable[[], Coroutine[Any, Any, None]]) -> None:
         async def wind_up() -> None:
+            self._closing = asyncio.current_task()
             for tasks in (self._submitted.copy, asyncio.all_tasks):
-                others = [task for task in tasks() if task is not asyncio.current_task()]
+                others = [task for task in tasks() if task is not self._closing]
                 for task in others:
                     _cancel(task, again=False)
                 await asyncio.gather(*others, return_exceptions=True)

@@ -55,6 +55,8 @@ class Engine:
         self._tools, self._tool_docs, self._on_event = tools, describe(tools, reserved_names()), on_event
         self._workspace = secrets.token_hex(8)
         self._untried: list[Target] = []
+        self._notices: list[str] = []
+        """For the next run to give."""
         self.local_kernels = LocalKernels(lambda: sandbox or settings.sandbox(), input)
         self.kernels: Kernels = self.local_kernels
         if settings.cluster:
@@ -78,6 +80,11 @@ class Engine:
         if strange := [name for name in same if model_names.plain_name(name) not in (sub.name, root.name)]:
             raise InputError(f"--same-model {strange[0]}: this run has no model of that name.")
         self._untried += [target for target in (sub, root) if not model_names.is_known(self.store, target)]
+        if sub in self._untried and model_names.inherits_from_format_1(self.store, sub):
+            self._notices.append(
+                f"Release 0.1 did not record where it reached {sub.name}. Its stored work is taken to be "
+                f"that of the model at {sub.origin}. If that is another, use it with another --store."
+            )
         sub_name, root_name = (model_names.stored_name(self.store, target, same) for target in (sub, root))
         return root_name, sub_name
 
@@ -95,18 +102,20 @@ class Engine:
     ) -> StoredRun:
         """`models` are the root's name and the sub-model's. A tally has a `plan`."""
         input, command = self.input, "tally" if plan else "ask"
-        about = list(input.paths), len(input.rows), input.is_text and len(input.rows) > 0, list(input.notices)
+        about = list(input.paths), input.size, input.is_text and input.size > 0, list(input.notices)
+        tables = {name: len(table.rows) for name, table in input.tables.items()}
         given: dict[str, Any] = {
             f.name: getattr(self.settings, f.name)
             for f in fields(RunSettings)
             if hasattr(self.settings, f.name)
         }
         given |= {"root": models[0], "sub": models[1], "local": local, **self._switches}
+        given |= self.settings.reading
         return StoredRun(
             input.digest,
             self.location,
             self._workspace,
-            Request(command, list(questions), plan, self._tool_docs, *about),
+            Request(command, list(questions), plan, self._tool_docs, *about, tables),
             RunSettings(**given),
         )
 
@@ -120,7 +129,8 @@ class Engine:
         self, new: StoredRun, work: Callable[[Gate], Awaitable[None]], checks: Sequence[Check] = ()
     ) -> tuple[list[Answer[Any]], Board]:
         """Start the run, or resume an unfinished one like it, and read its answers when `work` has ended."""
-        started, error, notices = time.monotonic(), None, list[str]()
+        started, error = time.monotonic(), None
+        notices, untried, self._notices, self._untried = self._notices, self._untried, [], []
         async with runs.begin(self.store, new, partial(self._still_holds, notices)) as stored:
             gate, paid_before = self.open(stored, checks), newest_judgement(self.store)
             board = gate.run.board
@@ -141,8 +151,8 @@ class Engine:
                 )
                 result = {"answers": summary, "usage": usage, "reason": str(error or "")}
                 runs.end(self.store, stored, result, finished=not can_go_on)
-                untried, self._untried = self._untried, []
-                for target in untried if can_go_on else ():
+                is_idle = not usage["calls"] and not usage["rows_reused"]
+                for target in untried if can_go_on or is_idle else ():
                     if not usage["models"].get(target.name, {}).get("tokens_in"):
                         model_names.give_back(self.store, target)
         if isinstance(error, InputError):
@@ -156,7 +166,7 @@ class Engine:
         for toolkit in run.toolkits:
             facts |= await toolkit.facts(premises)
         for name in (changed := broken(premises, facts))[:1]:
-            cause = "it was shown the time" if name == "clock" else f"{values.shorten(name, 120)} has changed"
+            cause = "it was shown the time" if name == "clock" else f"{name.splitlines()[0]} is not as it was"
             notices.append(f"Run {stopped.id} is not resumed, since {cause}. Its judged rows are kept.")
         return not changed
 

@@ -8,7 +8,7 @@ from delm_rlm.core.board.context import SharedContext
 from delm_rlm.core.board.runs import StoredRun
 from delm_rlm.core.board.store import Store
 from delm_rlm.errors import StoreError
-from delm_rlm.inputs.paths import split_sheet
+from delm_rlm.inputs.paths import split_name
 from delm_rlm.toolkits import installed  # noqa: F401
 from delm_rlm.toolkits.semantic.evidence import Judged
 from delm_rlm.toolkits.semantic.judgements import delete_those_of_deleted_runs
@@ -24,7 +24,9 @@ def runs_on(store: Store, path: Path) -> list[StoredRun]:
     """The runs that read this file, folder or glob, alone or with others."""
 
     def overlaps(read: str) -> bool:
-        was, named = Path(split_sheet(read)[0]).resolve(), path.expanduser().resolve()
+        was, named = Path(split_name(read)[0]).resolve(), path.expanduser().resolve()
+        if read.startswith(f"{path.expanduser().absolute()}#") and path.suffix:  # a file that is gone
+            return True
         is_among = named.exists() and (named.is_relative_to(was) or named.match(str(was)))
         return is_among or was.is_relative_to(named) or was.match(str(named))
 

@@ -1,7 +1,7 @@
 """Every setting. Each is a keyword of Workspace, an option of the command line and a DELM_RLM_* variable."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from delm_sandbox import Limits, Sandbox, SandboxUnavailable
 from platformdirs import user_data_path
@@ -44,6 +44,13 @@ class Settings(ModelSettings):
     dayfirst: bool | None = Field(
         None, description="Whether 01/02/2024 is in February, where the file leaves it open."
     )
+    yearfirst: bool = Field(False, description="24/05/09 is in 2024, where the file leaves it open.")
+    header: str | None = Field(
+        None,
+        coerce_numbers_to_str=True,
+        description="The row with the column names; rows such as 1-3, if the header has several; 0 for none.",
+    )
+    footer: int | None = Field(None, ge=0, description="How many of a table's last rows are no data.")
     decimal: Literal[".", ","] | None = Field(
         None, description="The decimal mark, where the file leaves it open."
     )
@@ -51,6 +58,14 @@ class Settings(ModelSettings):
         None, description="For --model local: an ONNX embedder's hub name or folder."
     )
     unsafe_no_jail: bool = Field(False, description="Run the model's code with full access to this machine.")
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The options of `inputs.read`."""
+        if self.yearfirst and self.dayfirst is not None:
+            raise InputError("--yearfirst does not go with --dayfirst or --monthfirst.")
+        given = {name: getattr(self, name) for name in ("decimal", "header", "footer")}
+        return given | {"dayfirst": "year" if self.yearfirst else self.dayfirst}
 
     def require_planning_model(self) -> None:
         """Raises InputError, saying what to do, if there is none."""

@@ -3,7 +3,6 @@
 from delm_rlm import values
 from delm_rlm.core.board import runs
 from delm_rlm.core.board.entries import PASSED, Entry
-from delm_rlm.core.board.premises import UNKNOWN
 from delm_rlm.core.gate import quotes, replay
 from delm_rlm.core.rejection import Rejection
 from delm_rlm.core.run import Run
@@ -12,6 +11,7 @@ from delm_rlm.engine import Engine
 from delm_rlm.errors import InputError, StoreError
 from delm_rlm.tally import recording
 from delm_rlm.tally.plan import Plan
+from delm_rlm.tally.selecting import Selector
 from delm_rlm.toolkits.semantic.evidence import Judged
 
 
@@ -19,8 +19,9 @@ async def verify(engine: Engine, name: str | None) -> list[str]:
     """What no longer holds. Empty if every answer was reproduced."""
     stored = runs.find(engine.store, name)
     if engine.input.digest != stored.input:
-        sizes = f"{stored.request.rows:,} rows then, {len(engine.input.rows):,} now"
-        return [f"The input has changed since the run ({sizes})."]
+        sizes = f"{stored.request.rows:,} rows then, {engine.input.size:,} now"
+        older = ", or is read otherwise than by release 0.1" * ((stored.result or {}).get("format") == 1)
+        return [f"The input has changed since the run{older} ({sizes})."]
     run, problems = engine.open(stored, kernels=engine.local_kernels).run, []
     checked: dict[int, str | None] = {}
     for number in range(len(run.questions)):
@@ -30,14 +31,16 @@ async def verify(engine: Engine, name: str | None) -> list[str]:
             continue
         for entry in [*run.board.context.beneath(answer), answer]:
             if entry.id not in checked:
-                checked[entry.id] = await _problem(run, entry, engine.settings.cell_timeout)
+                checked[entry.id] = await _problem(
+                    run, entry, Selector(run.input, engine.settings.cell_timeout, stored.settings.decimal)
+                )
             if problem := checked[entry.id]:
                 problems.append(f"Question {number + 1}: {problem}")
                 break
     return problems
 
 
-async def _problem(run: Run, entry: Entry, seconds: float) -> str | None:
+async def _problem(run: Run, entry: Entry, selector: Selector) -> str | None:
     title, context = (
         "the answer" if entry.kind == "ANSWER" else f"the entry {entry.name!r}",
         run.board.context,
@@ -46,7 +49,7 @@ async def _problem(run: Run, entry: Entry, seconds: float) -> str | None:
         stored = context.value(entry.id)
         if plan := run.stored.request.plan:
             return (
-                await recording.problem(run, Plan.from_spec(plan), entry, seconds)
+                await recording.problem(run, Plan.from_spec(plan), entry, selector)
                 if entry.kind == "ANSWER"
                 else None
             )
@@ -60,7 +63,9 @@ async def _problem(run: Run, entry: Entry, seconds: float) -> str | None:
                 has_labels = any(isinstance(each, Judged) for each in evidence)
                 cause = "stored judgements have changed" if has_labels else "its code differs in effect"
                 cause = (
-                    "its code reads the clock" if entry.premises.get("clock", UNKNOWN) != UNKNOWN else cause
+                    "its code reads the clock"
+                    if "clock" in entry.premises and not entry.is_of_format_1
+                    else cause
                 )
                 return f"{title} was {was}, and is now {now}: {cause}."
     except (StoreError, InputError) as error:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Columns = str | Sequence[str] | None
 Labels = Sequence[str] | Mapping[str, str]
 
 
@@ -62,18 +63,19 @@ class AsyncWorkspace:
 
     async def tally(
         self,
-        text: str | None = None,
+        text: Columns = None,
         labels: Labels | None = None,
         *,
         instruction: str = "",
         by: str | Sequence[str] = (),
-        where: str | None = None,
+        where: str | Sequence[str] | None = None,
         pattern: str | None = None,
+        neighbours: int = 0,
         examples: Source | None = None,
         corrections: Source | None = None,
         out: str | PathLike[str] | None = None,
     ) -> Tally:
-        """Label the column `text` and count the labels, in groups with `by`. Without labels, only count."""
+        """Label the `text` columns and count the labels, in groups with `by`. Without labels, only count."""
         from delm_rlm.tally.plan import Plan
         from delm_rlm.tally.running import tally
 
@@ -88,26 +90,40 @@ class AsyncWorkspace:
             where,
             pattern,
             out is not None,
+            neighbours,
         )
         return await self._run(tally(self._engine, plan, self._index, examples, corrections, out))
 
     async def label(
-        self, text: str | None, labels: Labels, *, instruction: str = "", examples: Source | None = None
+        self,
+        text: Columns,
+        labels: Labels,
+        *,
+        instruction: str = "",
+        neighbours: int = 0,
+        examples: Source | None = None,
     ) -> pd.Series[str]:
         """Each row's label, on the input's index. NA for a blank row, and where the local model is unsure."""
         from delm_rlm.dtypes import to_text
         from delm_rlm.tally.running import by_row
 
-        rows = by_row(self._engine, text, "labels", labels, instruction, self._index, examples)
+        rows = by_row(self._engine, text, "labels", labels, instruction, neighbours, self._index, examples)
         return to_text((await self._run(rows))["label"])
 
     async def extract(
-        self, text: str | None, fields: Sequence[str] | Mapping[str, str | type], *, instruction: str = ""
+        self,
+        text: Columns,
+        fields: Sequence[str] | Mapping[str, str | type],
+        *,
+        instruction: str = "",
+        neighbours: int = 0,
     ) -> pd.DataFrame:
         """Typed fields from each row, on the input's index. A field is a type, or "TYPE: description"."""
         from delm_rlm.tally.running import by_row
 
-        return await self._run(by_row(self._engine, text, "fields", fields, instruction, self._index))
+        return await self._run(
+            by_row(self._engine, text, "fields", fields, instruction, neighbours, self._index)
+        )
 
     async def verify(self, run: str | None = None) -> list[str]:
         """Compute a run's answers again, with no endpoint. Returns what no longer holds."""
@@ -161,11 +177,7 @@ class Workspace:
             from delm_rlm.inputs.user_index import UserIndex
             from delm_rlm.report.watching import Watcher
 
-            data = (
-                inputs.NOTHING
-                if input is None
-                else inputs.read(input, dayfirst=self.settings.dayfirst, decimal=self.settings.decimal)
-            )
+            data = inputs.NOTHING if input is None else inputs.read(input, **self.settings.reading)
             watcher = Watcher(on_event, progress)
             deliver = watcher if watcher.is_wanted else None
             self._engine = Engine(
@@ -202,7 +214,11 @@ class Workspace:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.to_thread(self.close)
+        try:
+            await asyncio.to_thread(self.close)
+        except asyncio.CancelledError:  # as by a second Ctrl-C
+            self._loop.abandon()
+            raise
 
 
 class QuestionsWorkspace(Workspace):

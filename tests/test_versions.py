@@ -36,9 +36,12 @@ CELLS = {
 def test_an_input_is_read_and_named_alike():
     read = inputs.read(FRAME)
     assert read.rows["until"].to_pylist()[:2] == [dt.datetime(9999, 12, 31), dt.datetime(1500, 2, 1)]
-    assert [at.hour for at in read.rows["at"].to_pylist()[:2]] == [19, 0]
+    assert [read.rows[name][0].as_py().hour for name in ("at", "at_utc")] == [0, 19]
     assert read.rows["month"].null_count == 1
-    assert read.digest == "33a089374fe7b0248352966d5bc6dd918a30847734fbdc6080b310e2dd252308"
+    assert (
+        inputs.read(FRAME.drop(columns="at")).digest
+        == "9eeecd6196d8603ef140326b4456123c260d9613b9f696eeb7448c8daa65867e"
+    )
 
 
 def test_missing_text_is_not_judged_or_written_as_a_word(model, workspace, tmp_path):

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from delm_rlm.cli.options import AsJson, with_settings
+from delm_rlm.cli.options import AsJson, Command, with_settings
 from delm_rlm.cli.printing import complain, inert, print_json
 from delm_rlm.errors import InputError, Stopped
 from delm_rlm.interrupts import winding_up
@@ -124,10 +124,10 @@ def _report(summary: dict[str, Any]) -> str:
 
 
 for _name, _help in _BENCHMARKS.items():
-    app.command(_name, help=_help)(_command(_name))
+    app.command(_name, help=_help, cls=Command)(_command(_name))
 
 
-@app.command()
+@app.command(cls=Command)
 def generate(
     table: Annotated[Path, typer.Argument(metavar="CSV", help="Texts with their labels.")],
     out: Annotated[Path, typer.Option(help="A new .parquet file, for `eval oolong --data`.")],

@@ -1,13 +1,16 @@
 """Options that commands share. Those for settings are made from `Settings`, so each is declared once."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Collection
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
+from delm_rlm.errors import InputError
 from delm_rlm.settings import Settings
 
 Inputs = Annotated[
@@ -60,6 +63,19 @@ def with_settings(
         return run
 
     return decorate
+
+
+class Command(TyperCommand):
+    """Of an option that takes one value, the parser would keep the last in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for option, times in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            is_harmless = getattr(option, "is_flag", False) and not option.secondary_opts
+            if times > 1 and not option.multiple and not is_harmless:
+                raise InputError(
+                    f"{' or '.join([*option.opts, *option.secondary_opts])} can be given only once."
+                )
+        return super().parse_args(ctx, args)
 
 
 def as_source(inputs: list[str]) -> list[str | Path]:

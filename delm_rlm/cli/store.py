@@ -42,7 +42,8 @@ def verify(
             f"Run {found.id} did not read a file. Use Workspace.verify on the same data; "
             "for standard input, add --input -."
         )
-    reading = {name: getattr(found.settings, name) for name in ("dayfirst", "decimal")}
+    reading = {name: getattr(found.settings, name) for name in ("dayfirst", "decimal", "header", "footer")}
+    reading |= {"dayfirst": None, "yearfirst": True} if reading["dayfirst"] == "year" else {}
     opening = Workspace if found.request.plan else QuestionsWorkspace
     with opening(as_source(paths), **settings, **reading) as workspace:
         problems = workspace.verify(found.id)

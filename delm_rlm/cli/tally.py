@@ -10,6 +10,7 @@ from delm_rlm.cli.options import AsJson, Inputs, as_source, with_settings
 from delm_rlm.cli.printing import RESUME, complain, print_closing, print_json, print_tally
 from delm_rlm.errors import InputError, NoAnswer
 from delm_rlm.interrupts import winding_up
+from delm_rlm.report import wording
 from delm_rlm.workspace import Workspace
 
 
@@ -20,23 +21,29 @@ from delm_rlm.workspace import Workspace
 def tally(
     settings: dict[str, Any],
     inputs: Inputs,
-    labels: Annotated[str | None, Option(metavar="A,B,C", help="The labels to choose from.")] = None,
+    labels: Annotated[list[str] | None, Option(metavar="A,B,C", help="The labels to choose from.")] = None,
     label: Annotated[
         list[str] | None, Option(metavar="NAME=DESCRIPTION", help="One label. Repeat it for each.")
     ] = None,
     instruction: Annotated[str, Option(help="What the model should keep in mind for every row.")] = "",
     text: Annotated[
-        str | None, Option(metavar="COLUMN", help="The column to label, if several could be.")
+        list[str] | None, Option(metavar="COLUMN", help="A column to label. Repeat it for several.")
     ] = None,
     pattern: Annotated[
         str | None, Option(metavar="REGEX", help="For logs: named groups become columns.")
     ] = None,
     where: Annotated[
-        str | None, Option(metavar="PANDAS_QUERY", help="Keep only these rows, before labelling.")
+        list[str] | None,
+        Option(metavar="PANDAS_QUERY", help="Keep only these rows, before labelling. May be repeated."),
     ] = None,
+    neighbours: Annotated[
+        int, Option(metavar="N", help="Judge each row with the N before and after it.")
+    ] = 0,
     by: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN[:month]", help="Group by it; dates by day, week, month or year."),
+        Option(
+            metavar="COLUMN[:month]", help="Group by it; dates by hour, day, week, month, quarter or year."
+        ),
     ] = None,
     examples: Annotated[
         Path | None, Option(help="For --model local: a table of texts and their `label`.")
@@ -48,7 +55,7 @@ def tally(
     as_json: AsJson = False,
 ) -> None:
     """Label the rows and count them. Without labels, only group and count."""
-    chosen = _labels(labels, label or [])
+    chosen = _labels(",".join(labels) if labels else None, label or [])
     with Workspace(as_source(inputs), progress=True, **settings) as workspace, winding_up(RESUME):
         try:
             result = workspace.tally(
@@ -58,6 +65,7 @@ def tally(
                 by=by or [],
                 where=where,
                 pattern=pattern,
+                neighbours=neighbours,
                 examples=examples,
                 corrections=corrections,
                 out=out,
@@ -79,6 +87,8 @@ def tally(
         print_json(result.summary())
     else:
         print_tally(result)
+    if result.text:
+        complain(wording.labelled(result))
     print_closing([result.answer], settings)
     if out:
         complain(f"The rows are in {out}.")

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,11 @@ PATIENCE_SECONDS = 120
 _SLICE_BYTES = 2**22
 
 
+def _for_kernels(input: Input) -> Input:
+    tables = {name: _for_kernels(table) for name, table in input.tables.items()}
+    return replace(input, paths=(), originals={}, spellings={}, tables=tables)
+
+
 class RayKernels:
     """Keeps an actor on each node, up to one for each peer. Use it from one event loop."""
 
@@ -33,7 +39,7 @@ class RayKernels:
         self.input, self.has_context = input, False
         self._address, self._most_nodes = address, settings.peers
         self._load = Load(
-            Input(input.rows, input.is_text, input.digest),
+            _for_kernels(input),
             settings.model_dump(exclude={*ModelSettings.model_fields, "store"}),
         )
         self._nodes: list[_RemoteNode] = []

@@ -79,7 +79,8 @@ class _CoreCalls:
 
     async def setup(self, trace: Trace, _: Tables) -> Message:
         modules = [[each.module, list(each.names)] for each in self._run.kernel_names()]
-        return Message({"rows": trace.task.rows, "modules": modules, "is_watched": trace.is_watched})
+        about = {"is_watched": trace.is_watched, "is_of_format_1": trace.is_of_format_1}
+        return Message({"rows": trace.task.rows, "modules": modules} | about)
 
     async def names(self, trace: Trace, _: Tables) -> Message:
         return Message([entry.name for entry in self._run.view.entries(trace.task)])

@@ -49,7 +49,7 @@ class LocalKernels:
     def __init__(self, start_sandbox: Callable[[], Sandbox], input: Input) -> None:
         self._start_sandbox, self.input = start_sandbox, input
         self._sandbox: Sandbox | None = None
-        self._table: SharedTable | None = None
+        self._tables: list[SharedTable] = []
         self.has_context = False
         self._loaded = False
         self._preparing = asyncio.Lock()
@@ -60,17 +60,30 @@ class LocalKernels:
                 return
             self._sandbox = self._sandbox or self._start_sandbox()
             try:
-                if not self._table:
-                    self._table = SharedTable(self.input.rows)
-                    self.input = replace(self.input, rows=self._table.table)  # so that there is one copy
+                if not self._tables:
+                    self._share()
             except SandboxError as error:
                 raise InputError(f"Cannot run here: {error}.") from None
             try:
-                await self._sandbox.prepare(f"{_INPUT}:load", {"is_text": self.input.is_text}, self._table)
+                for table, shared in zip(self.input.each_table, self._tables, strict=True):
+                    about = {"name": table.name, "is_text": table.is_text, "ambiguous": list(table.ambiguous)}
+                    about |= {"ends": [stop for _, stop in table.spans]}
+                    await self._sandbox.prepare(f"{_INPUT}:load", about, shared)
             except SandboxUnavailable as error:
                 advice = "--unsafe-no-jail runs the model's code anyway, with full access to this machine."
                 raise InputError(f"Kernels cannot be jailed here: {error}. {advice}") from None
             self._loaded = True
+
+    def _share(self) -> None:
+        """The host then reads the same copy."""
+        self._tables = [SharedTable(table.rows) for table in self.input.each_table]
+        mapped = [
+            replace(t, rows=shared.table)
+            for t, shared in zip(self.input.each_table, self._tables, strict=True)
+        ]
+        self.input = (
+            replace(self.input, tables={t.name: t for t in mapped}) if self.input.tables else mapped[0]
+        )
 
     async def start(
         self, on_call: Handler, with_context: bool, on_placed: Callable[[str], None] | None = None
@@ -87,5 +100,5 @@ class LocalKernels:
     async def close(self) -> None:
         if self._sandbox:
             await self._sandbox.close()
-        if self._table:
-            self._table.close()
+        for table in self._tables:
+            table.close()

@@ -116,7 +116,7 @@ class Notebook:
             self._record.event("running", self.trace.task.peer, task=self.trace.task.name)
         wants_context = (
             _names_context(cell)
-            and self._kernels.input.rows.nbytes > EAGER_CONTEXT_BYTES
+            and sum(table.rows.nbytes for table in self._kernels.input.each_table) > EAGER_CONTEXT_BYTES
             and self.trace.task.rows is None
         )
         if wants_context and not self._has_context:

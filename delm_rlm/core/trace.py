@@ -107,6 +107,7 @@ class Trace:
         self.step = Step(0, "")
         """The statement that is running."""
         self.is_watched = mode == "live"
+        self.is_of_format_1 = False
         self.probed: Probed | None = None
         """Set from the start of the first probe."""
         self.has_model = False

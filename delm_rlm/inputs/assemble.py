@@ -7,34 +7,35 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from delm_rlm.errors import InputError
 from delm_rlm.inputs.columns import name_key
-from delm_rlm.inputs.dates import Ambiguous
+from delm_rlm.inputs.dates import Ambiguous, DayFirst
+from delm_rlm.inputs.lists import conversations
 from delm_rlm.inputs.model import TEXT, File, Input, Part, as_text, digest
-from delm_rlm.inputs.values import to_booleans, to_dates, to_numbers
+from delm_rlm.inputs.values import (
+    has_currency,
+    has_offsets,
+    is_written_otherwise,
+    to_booleans,
+    to_dates,
+    to_numbers,
+    unique_names,
+)
 
 # A column's values in each table that has it, by the table's position.
 Pieces = dict[int, pa.ChunkedArray]
 
 # Values that depend on the order of day and month, or on the decimal mark.
-TWO_WAYS = "^(\\d\\d?[-/.]\\d\\d?[-/.]\\d\\d|[-\u2212]?\\d{1,3}[.,]\\d{3}$)"
+TWO_WAYS = "^(\\d\\d?[-/.]\\d\\d?[-/.]\\d\\d|\\D{0,5}\\d{1,3}[.,]\\d{3}\\D{0,5}$)"
 
 
-def assemble(parts: list[Part], dayfirst: bool | None, decimal: str | None) -> Input:
-    notices = tuple(notice for part in parts for notice in part.notices)
-    names = ", ".join(part.name or "The input" for part in parts[:3]) + (", ..." if len(parts) > 3 else "")
+def assemble(parts: list[Part], dayfirst: DayFirst, decimal: str | None) -> Input:
+    """`parts` are alike, and not all empty."""
+    notices = [notice for part in parts for notice in part.notices]
     parts = [part for part in parts if part.rows.num_rows]
-    if not parts:
-        raise InputError(f"{names}: empty, with no rows to read.")
-    kinds = {part.is_text: part.name for part in reversed(parts)}
-    if len(kinds) > 1:
-        raise InputError(
-            f"{kinds[True]} is text and {kinds[False]} is a table, so their rows cannot be counted together. "
-            "Name files of one kind, for example with a pattern such as '*.csv'."
-        )
     is_text = parts[0].is_text
     tables = [part.rows for part in parts]
-    columns, ambiguous, originals = {}, {}, {}
+    columns, ambiguous, originals, spellings, in_utc = {}, {}, {}, {}, {}
+    texts = parts[0].texts
     for name, titles in _match(tables).items():
         pieces = {n: tables[n][title] for n, title in titles.items()}
         columns[name] = column = _stack(pieces, tables)
@@ -43,10 +44,24 @@ def assemble(parts: list[Part], dayfirst: bool | None, decimal: str | None) -> I
                 columns[name] = _typed_by_file(column, name, pieces, parts, dayfirst, decimal)
             except Ambiguous as error:
                 ambiguous[name] = f"Column {name!r}: {error}"
+            if (said := conversations(column)) is not None:
+                columns[name], originals[name] = said, column
         if given := {n: parts[n].originals[t] for n, t in titles.items() if t in parts[n].originals}:
             originals[name] = _stack(pieces | given, tables)
-        elif _moves_the_clock(column, columns[name]):
-            originals[name] = column
+        elif column.type == TEXT != columns[name].type:
+            typed = columns[name]
+            if _loses_by_its_type(column, typed):
+                originals[name] = column
+            elif not pa.types.is_timestamp(typed.type) and is_written_otherwise(column, typed):
+                spellings[name] = column
+        if column.type == TEXT and columns[name].type == pa.timestamp("us") and has_offsets(column):
+            in_utc[name] = unique_names([*_match(tables), f"{name}_utc"])[-1]
+            columns[in_utc[name]] = to_dates(column, dayfirst, in_utc=True)
+            notices.append(f"took {name} in each row's local time; {in_utc[name]} has it in UTC")
+    if lacking := [name for name, titles in _match(tables).items() if len(titles) < len(tables)]:
+        notices.append(
+            f"read {len(parts):,} files as one table, though not all have {', '.join(lacking[:3])}"
+        )
     if len(parts) > 1:
         name = "source"
         while name in map(str.casefold, columns):
@@ -65,7 +80,10 @@ def assemble(parts: list[Part], dayfirst: bool | None, decimal: str | None) -> I
         digest(rows, is_text),
         files=files,
         ambiguous=ambiguous,
-        notices=notices,
+        notices=tuple(notices),
+        spellings=spellings,
+        in_utc=in_utc,
+        texts=texts,
         originals=originals,
     )
 
@@ -114,7 +132,7 @@ def _typed_by_file(
     name: str,
     pieces: Pieces,
     parts: list[Part],
-    dayfirst: bool | None,
+    dayfirst: DayFirst,
     decimal: str | None,
 ) -> pa.ChunkedArray:
     """All files together decide the type, but one file's values never settle how another's are read."""
@@ -132,22 +150,24 @@ def _typed_by_file(
         if own[n].type == TEXT:
             own[n] = whole.slice(starts[n], len(piece))
         elif pa.types.is_timestamp(whole.type) and pa.types.is_timestamp(own[n].type):
-            own[n] = own[n].cast(whole.type, safe=False)
+            own[n] = (own[n] if whole.type.tz else pc.local_timestamp(own[n])).cast(whole.type, safe=False)
     return whole if whole.type == TEXT else _stack(own, [part.rows for part in parts])
 
 
-def _moves_the_clock(text: pa.ChunkedArray, typed: pa.ChunkedArray) -> bool:
-    """Whether stamps were turned to UTC, or cut to microseconds."""
-    if text.type != TEXT or not pa.types.is_timestamp(typed.type):
-        return False
-    return bool(typed.type.tz or pc.any(pc.match_substring_regex(text, r"[.,]\d{7}")).as_py())
+def _loses_by_its_type(text: pa.ChunkedArray, typed: pa.ChunkedArray) -> bool:
+    """An offset, what is less than a microsecond, or a currency."""
+    if not pa.types.is_timestamp(typed.type):
+        return has_currency(text)
+    return bool(
+        typed.type.tz or has_offsets(text) or pc.any(pc.match_substring_regex(text, r"[.,]\d{7}")).as_py()
+    )
 
 
 def _typed(
-    column: pa.ChunkedArray, name: str, untyped: bool, dayfirst: bool | None, decimal: str | None
+    column: pa.ChunkedArray, name: str, untyped: bool, dayfirst: DayFirst, decimal: str | None
 ) -> pa.ChunkedArray:
     typed = to_dates(column, dayfirst)
-    if typed is None and untyped:
+    if typed is None and (untyped or has_currency(column)):
         typed = to_booleans(column) or to_numbers(column, name, decimal)
     return column if typed is None else typed
 

@@ -11,7 +11,11 @@ from delm_rlm.errors import InputError
 from delm_rlm.inputs.model import TEXT, Input
 
 SAMPLE_ROWS = 500
-TEXT_NAME = re.compile(r"text|body|content|message|comment|review|description|feedback")
+TEXT_NAME = re.compile(
+    r"^(text|body|content|message|msg|comment|review|description|feedback|conversation)s?$"
+)
+TITLE_NAME = re.compile(r"title|subject|summary|headline|name$")
+_ID = re.compile(r"[\w.:/#-]*\d[\w.:/#-]*", re.ASCII)
 UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]")
 
 
@@ -26,26 +30,31 @@ def find_column(columns: Iterable[str], wanted: str) -> str:
     raise InputError(f"There is no column {wanted!r}. The columns are: {_listed(names)}.")
 
 
-def text_column(input: Input) -> str:
-    """The one column that plausibly holds the text to label."""
-    if input.is_text:
-        return "text"
+def text_columns(input: Input) -> list[str]:
+    """Those that the format says hold a row's words, or else the only one that plausibly does."""
+    if input.is_text or input.texts:
+        return list(input.texts or ["text"])
     names = [
         field.name for field in input.rows.schema if field.type == TEXT and field.name not in input.ambiguous
     ]
     if len(input.files) > 1:
         names = names[:-1]  # the source column
-    names = [n for n in names if n not in input.originals or not pa.types.is_nested(input.originals[n].type)]
     samples = {name: sample for name in names if (sample := _sample(input.rows[name]))}
-    candidates = [
-        name for name, sample in samples.items() if _is_prose(sample) or TEXT_NAME.fullmatch(name_key(name))
-    ]
-    candidates = candidates or list(samples)
-    if len(candidates) == 1:
-        return candidates[0]
+    worded = [name for name, sample in samples.items() if not _are_ids(name, sample)]
+    candidates = [name for name in worded if _words(samples[name]) >= 3 or TEXT_NAME.search(name_key(name))]
+    if all(TITLE_NAME.search(name_key(name)) for name in candidates):  # short messages may stand beside them
+        candidates += [name for name in worded if name not in candidates and _words(samples[name]) > 1]
+    if len(candidates := candidates or worded) == 1:
+        return candidates
     if not candidates:
         raise InputError(f"No column holds text. Name one with --text: {_listed(input.rows.column_names)}.")
-    raise InputError(f"Several columns could be the text: {_listed(candidates)}. Name one with --text.")
+    raise InputError(
+        f"Several columns could be the text: {_listed(candidates)}. Name one or more with --text."
+    )
+
+
+def _are_ids(name: str, sample: list[str]) -> bool:
+    return not TEXT_NAME.search(name_key(name)) and all(_ID.fullmatch(text) for text in sample)
 
 
 def _sample(column: pa.ChunkedArray) -> list[str]:
@@ -53,12 +62,12 @@ def _sample(column: pa.ChunkedArray) -> list[str]:
     return [column[int(row)].as_py()[:500] for row in present[:: len(present) // SAMPLE_ROWS + 1]]
 
 
-def _is_prose(sample: list[str]) -> bool:
-    """Longer than names and categories are. Scripts without spaces have about two letters a word."""
+def _words(sample: list[str]) -> float:
+    """In a cell, on average. Scripts without spaces have about two letters a word."""
     words = sum(
         len(re.findall(r"(?<!\S)\W?[^\W\d_]", text)) + len(UNSPACED.findall(text)) / 2 for text in sample
     )
-    return words >= 3 * len(sample)
+    return words / len(sample)
 
 
 def name_key(name: object) -> str:

@@ -4,17 +4,17 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import dropwhile, islice
+from itertools import chain, dropwhile, islice
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from delm_rlm.errors import InputError
+from delm_rlm.inputs.edges import Row, filled
 from delm_rlm.inputs.grid import (
     SAMPLE_ROWS,
-    Row,
-    filled,
+    Layout,
     find_header,
     is_plain_header,
     lacks_header,
@@ -34,20 +34,21 @@ FORMULA = r"'*\s*[=+\-@]"
 ESCAPED = f"^'({FORMULA})"
 
 
-def read_delimited(data: bytes, name: str) -> Part:
+def read_delimited(data: bytes, name: str, layout: Layout) -> Part:
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
     declared = SEPARATOR_LINE.match(data)
-    separator = declared[1].decode() if declared else _find_separator(data)
+    separator = declared[1].decode() if declared else _find_separator(_from_header(data, layout))
 
     def rows(**options: Any) -> Iterator[Row]:
-        return islice(_parse(data, name, separator, **options), bool(declared), None)
+        parsed = _parse(data, name, separator, **options)
+        return chain([[]], islice(parsed, 1, None)) if declared else parsed
 
     try:
-        part = read_grid(rows(), name)
+        part = read_grid(rows(), name, layout)
     except _BrokenQuote:
         if separator != "\t":
             raise
-        part = read_grid(rows(quoting=csv.QUOTE_NONE), name)  # many TSV writers never quote
+        part = read_grid(rows(quoting=csv.QUOTE_NONE), name, layout)  # many TSV writers never quote
     names = [re.sub(ESCAPED, r"\1", column) for column in part.rows.column_names]
     columns = [pa.chunked_array(map(_unescape, column.chunks), column.type) for column in part.rows.columns]
     return replace(part, rows=pa.table(columns, names))
@@ -112,9 +113,14 @@ def _sample(data: bytes, separator: str, **options: Any) -> list[Row]:
     )
 
 
+def _from_header(data: bytes, layout: Layout) -> bytes:
+    above = layout.header.start - 1 if layout.header else 0
+    return b"".join(data[:SAMPLE_BYTES].splitlines(keepends=True)[above:])
+
+
 def _find_separator(data: bytes) -> str:
     """The separator that splits the header, and most rows below it into as many cells."""
-    best, found = (0.0, False, False, 0), ONE_COLUMN
+    best, found = (0.0, False, False, False, 0), ONE_COLUMN
     for separator in SEPARATORS:
         rows = _sample(data, separator)
         if not rows:
@@ -128,11 +134,12 @@ def _find_separator(data: bytes) -> str:
             # Either a table under a title, or one column of text in which lines hold the separator.
             as_typed = _sample(data, separator, skipinitialspace=False)[top : top + 1]
             is_spaced = any(cell.startswith(" ") for row in as_typed for cell in row)
+            is_spaced = is_spaced and not is_plain_header(rows[top:], width)
             is_set_off = top <= 3 and not filled(rows[top - 1]) and not is_spaced
             if not is_set_off and (is_spaced or share < 0.7 or len(widths) <= max(1, top // 3)):
                 continue
         # Decimal commas can split rows as evenly as the true separator does.
-        score = (share, top == 0, separator in "\t;", width)
+        score = (share, not lacks_header(rows[top:]), top == 0, separator in "\t;", width)
         if score > best:
             best, found = score, separator
     return found

@@ -35,10 +35,18 @@ class Part:
     pages: tuple[int, ...] = ()
     notices: tuple[str, ...] = ()
     originals: dict[str, pa.ChunkedArray] = field(default_factory=dict)
+    title: str = ""
+    """Of a sheet, table or list, among several in one file."""
+    is_apart: bool = False
+    """It is a table of its own, whatever its columns."""
+    texts: tuple[str, ...] = ()
+    """The columns that hold what a row says, where the format tells."""
 
 
 @dataclass(frozen=True)
 class Input:
+    """One table, or with `tables` several. It then has no rows of its own."""
+
     rows: pa.Table
     is_text: bool
     digest: str
@@ -53,10 +61,26 @@ class Input:
     # The user's own values of the columns in which typing changed what they say.
     originals: dict[str, pa.ChunkedArray] = field(default_factory=dict)
 
-    def as_given(self) -> pa.Table:
+    # Numbers that their type would write otherwise, such as 17.10, as the file has them.
+    spellings: dict[str, pa.ChunkedArray] = field(default_factory=dict)
+    # For a column of local times with several offsets, the one that was added with them in UTC.
+    in_utc: dict[str, str] = field(default_factory=dict)
+    texts: tuple[str, ...] = ()
+    name: str = "input"
+    tables: dict[str, "Input"] = field(default_factory=dict)
+
+    @property
+    def each_table(self) -> list["Input"]:
+        return list(self.tables.values()) or [self]
+
+    @property
+    def size(self) -> int:
+        return sum(len(table.rows) for table in self.each_table)
+
+    def as_given(self, with_spellings: bool = False) -> pa.Table:
         """The same rows and columns, with the user's own values wherever typing changed what they say."""
-        rows = self.rows
-        for name, column in self.originals.items():
+        rows = self.rows.drop_columns(list(self.in_utc.values()))
+        for name, column in ((self.spellings if with_spellings else {}) | self.originals).items():
             rows = rows.set_column(rows.column_names.index(name), name, column)
         return rows
 

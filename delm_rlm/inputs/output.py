@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from delm_rlm.dtypes import to_text
 from delm_rlm.errors import InputError
 from delm_rlm.inputs.delimited import FORMULA
 from delm_rlm.inputs.model import Input, spell, to_json
-from delm_rlm.inputs.paths import absolute, would_read
+from delm_rlm.inputs.paths import absolute, split_name, would_read
 
 BATCH_ROWS = 20_000
 
@@ -28,13 +28,21 @@ def check_target(path: str | os.PathLike[str], input: Input) -> None:
     if target.exists() and ((status := target.stat()).st_dev, status.st_ino) in input.inodes:
         raise InputError(f"{path} is an input, and will not be overwritten. Name another file.")
     for named in input.paths:
-        if would_read(named, Path(absolute(path))):
+        if would_read(split_name(named)[0], Path(absolute(path))):
             raise InputError(f"{path} would be read as part of {named} next time. Write it somewhere else.")
 
 
-def write(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Writes the columns, without the index. The target has either its old content or all of the new."""
+def is_for_spreadsheets(path: str | os.PathLike[str]) -> bool:
+    return Path(path).suffix.lower() in (".csv", ".tsv")
+
+
+def write(frame: pd.DataFrame, path: str | os.PathLike[str], numbers: Collection[str] = ()) -> None:
+    """Writes the columns, without the index. The target has either its old content or all of the new.
+
+    `numbers` are columns of text that were read as numbers, and so hold no formula.
+    """
     target, writer = _resolve(path)
+    writer = partial(writer, numbers=numbers) if is_for_spreadsheets(path) else writer
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         draft.touch(exist_ok=False)
@@ -50,7 +58,7 @@ def write(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _resolve(path: str | os.PathLike[str]) -> tuple[Path, Callable[[pd.DataFrame, Path], None]]:
+def _resolve(path: str | os.PathLike[str]) -> tuple[Path, Callable[..., None]]:
     writer = WRITERS.get(Path(path).suffix.lower())
     if writer is None:
         raise InputError(f"Cannot write {path}: the name must end in one of {', '.join(WRITERS)}.")
@@ -64,8 +72,11 @@ def _resolve(path: str | os.PathLike[str]) -> tuple[Path, Callable[[pd.DataFrame
     return target, writer
 
 
-def _write_delimited(frame: pd.DataFrame, path: Path, separator: str) -> None:
-    cells = pd.DataFrame({n: _for_spreadsheet(column) for n, (_, column) in enumerate(frame.items())})
+def _write_delimited(frame: pd.DataFrame, path: Path, separator: str, numbers: Collection[str]) -> None:
+    columns = (
+        c.reset_index(drop=True) if name in numbers else _for_spreadsheet(c) for name, c in frame.items()
+    )
+    cells = pd.DataFrame(dict(enumerate(columns)))
     header = [_escape(str(name)) for name in frame.columns]
     # Excel takes a file for UTF-8 only if it has the byte-order mark.
     cells.to_csv(path, sep=separator, header=header, index=False, encoding="utf-8-sig", lineterminator="\r\n")
@@ -114,7 +125,7 @@ def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
     frame.to_parquet(path, index=False)
 
 
-WRITERS: dict[str, Callable[[pd.DataFrame, Path], None]] = {
+WRITERS: dict[str, Callable[..., None]] = {
     ".csv": partial(_write_delimited, separator=","),
     ".tsv": partial(_write_delimited, separator="\t"),
     ".parquet": _write_parquet,

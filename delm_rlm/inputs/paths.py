@@ -9,11 +9,10 @@ from pathlib import Path
 
 from delm_rlm.errors import InputError
 
-CLUTTER = re.compile(r"\.|~\$|__MACOSX$|__pycache__$|Thumbs\.db$|desktop\.ini$")
-SHEET = re.compile(r"(.+\.(?:xls[xmb]?|ods))#(.+)", re.I)
+CLUTTER = re.compile(r"\.|~\$|__MACOSX$|__pycache__$|Thumbs\.db$|desktop\.ini$|.+-(wal|shm|journal)$")
 PATH_LIKE = re.compile(
     r"(?!\w+://)(\S+|(\.{0,2}|~)/.+)"
-    r"\.(csv|tsv|txt|md|log|jsonl?|ndjson|parquet|xlsx?|gz|pdf|docx|html?)|(\.{1,2}|~)/\S+",
+    r"\.(csv|tsv|txt|md|log|jsonl?|ndjson|parquet|xlsx?|gz|zip|sqlite|duckdb|mbox|srt|vtt|pdf|docx|html?)|(\.{1,2}|~)/\S+",
     re.I,
 )
 
@@ -22,10 +21,13 @@ def absolute(path: str | os.PathLike[str]) -> str:
     return str(Path(os.path.expanduser(path)).absolute())  # noqa: PTH111 - Path's own raises on "~word"
 
 
-def split_sheet(path: str) -> tuple[str, str | None]:
-    """`book.xlsx#March` names one sheet."""
-    match = SHEET.fullmatch(path)
-    return (match[1], match[2]) if match and not os.path.lexists(path) else (path, None)
+def split_name(path: str) -> tuple[str, str | None]:
+    """`book.xlsx#March` names one sheet, table or list of a file, or of each file of a glob."""
+    for mark in () if os.path.lexists(path) else re.finditer("#(?=.)", path):
+        start = path[: mark.start()]
+        if os.path.lexists(start) or (glob.has_magic(start) and Path(start).suffix):
+            return start, path[mark.end() :]
+    return path, None
 
 
 def expand(path: str) -> list[Path]:
@@ -96,7 +98,7 @@ def are_paths(items: Sequence[object]) -> bool:
 
 
 def _names_something(text: str) -> bool:
-    path = split_sheet(absolute(text))[0] if "\0" not in text else ""
+    path = split_name(absolute(text))[0] if "\0" not in text else ""
     if text == "-" or os.path.lexists(path):
         return True
     is_glob = glob.has_magic(text) and PATH_LIKE.fullmatch(text)

@@ -16,6 +16,7 @@ from delm_rlm.values import shorten
 
 _HEAD, _TAIL, _COLUMNS, _FILES, _FEW_VALUES, _ROWS_SCANNED = 6, 4, 60, 20, 12, 200_000
 _ROWS_COUNTED, _ROWS_SHAPED, _SHAPES = 50_000, 500, 5
+_TABLES = 8
 
 
 def _column(input: Input, name: str) -> str:
@@ -23,10 +24,12 @@ def _column(input: Input, name: str) -> str:
     facts = [
         "str"
         if column.type == TEXT
-        else "datetime"
+        else "datetime" + f" in {column.type.tz}" * bool(column.type.tz)
         if pa.types.is_timestamp(column.type)
         else str(column.type)
     ]
+    if name in input.in_utc:
+        facts.append(f"local times; for order and durations use {json.dumps(input.in_utc[name])}")
     if column.null_count:
         facts.append(f"{column.null_count:,} missing")
     if name in input.ambiguous:
@@ -53,6 +56,13 @@ def _row(input: Input, position: int, width: int) -> str:
 
 def for_review(input: Input, code: str) -> str:
     """Each column's type and gaps, and for the texts that the code names, one of each shape."""
+    if input.tables:
+        used = [name for name in input.tables if name in code] or list(input.tables)[:_TABLES]
+        others = ", ".join(name for name in input.tables if name not in used)
+        described = [f"{name}, {for_review(input.tables[name], code)}" for name in used]
+        return "\n".join(
+            ["several tables:", *described, *[f"and also: {shorten(others, 500)}"] * bool(others)]
+        )
     rows = input.rows
     if input.is_text:
         return f"a text of {len(rows):,} lines, such as:\n" + "\n".join(_shapes(rows["text"], 240))
@@ -98,6 +108,15 @@ def _form(word: str) -> str:
 
 def preview(input: Input, ranges: Sequence[Sequence[int]] | None = None) -> str:
     """Of the whole input, or of one slice."""
+    if not input.tables:
+        return _preview(input, ranges)
+    largest_first = sorted(input.tables.values(), key=lambda table: -len(table.rows))
+    rest = "; ".join(f"{table.name!r} ({len(table.rows)} rows)" for table in largest_first[_TABLES:])
+    shown = [_preview(table, None, f"tables[{json.dumps(table.name)}]") for table in largest_first[:_TABLES]]
+    return "\n\n".join([*shown, *[f"More tables: {shorten(rest, 2000)}"] * bool(rest)])
+
+
+def _preview(input: Input, ranges: Sequence[Sequence[int]] | None, name: str = "") -> str:
     spans = np.array(ranges or [(0, len(input.rows))])
     ends = np.cumsum(spans[:, 1] - spans[:, 0])
     size = int(ends[-1])
@@ -112,6 +131,7 @@ def preview(input: Input, ranges: Sequence[Sequence[int]] | None = None) -> str:
     has_length = input.is_text and not ranges
     return prompts.render(
         "input",
+        name=name,
         size=size,
         is_slice=ranges is not None,
         is_text=input.is_text,

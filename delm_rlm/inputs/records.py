@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -11,90 +12,146 @@ import pyarrow as pa
 from delm_rlm.errors import InputError
 from delm_rlm.inputs.assemble import unite
 from delm_rlm.inputs.frames import to_column, to_part
+from delm_rlm.inputs.lists import words_of
 from delm_rlm.inputs.model import Part
 from delm_rlm.inputs.text import open_text
 from delm_rlm.inputs.values import unique_names
 
 BATCH_ROWS = 5000
 MAX_FIELDS = 2000
+_NOT_SPACE = re.compile(r"[^\s\x1e]")
+# An object is a page if it has one list of such a name, and besides only fields about paging.
+_PAGED = frozenset(
+    [
+        "data",
+        "items",
+        "results",
+        "records",
+        "rows",
+        "value",
+        "values",
+        "issues",
+        "tickets",
+        "entries",
+        "hits",
+        "nodes",
+        "edges",
+    ]
+)
+_PAGING = re.compile(
+    r"(?i)pag(e|in)|next|prev|cursor|token|total|count|more|offset|limit|start|result|link|meta|odata"
+    r"|^(ok|status|success|object|kind|etag|url|expand)$"
+)
+_MOST_PAGE_FIELDS = 12
 
 
 def looks_like_records(data: bytes) -> bool:
     return bool(re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', data))
 
 
-def read_records(data: bytes, name: str) -> Part:
-    tables = []
-    fields: set[str] = set()
+def read_records(data: bytes, name: str, wanted: str | None) -> list[Part]:
+    """A part for each list of records that the file has, or for the `wanted` one."""
     try:
-        records = map(_flatten, _records(data, name))
-        while batch := list(islice(records, BATCH_ROWS)):
-            keys = dict.fromkeys(chain.from_iterable(batch)) or {"text": None}
-            fields.update(keys)
-            if len(fields) > MAX_FIELDS:
-                raise InputError(f"{name} has more than {MAX_FIELDS} different fields, so it is not a table.")
-            columns = [to_column([record.get(key) for record in batch]) for key in keys]
-            tables.append(pa.table(columns, unique_names(keys)))
+        lists = _lists(_documents(data, name), name, wanted)
+        return [
+            replace(
+                _to_part(records, f"{name}#{title}" if title else name), title=title, is_apart=len(lists) > 1
+            )
+            for title, records in lists.items()
+        ]
     except RecursionError:
         raise InputError(f"{name} is nested too deeply to be a table.") from None
+
+
+def _to_part(records: Iterable[Any], name: str) -> Part:
+    tables, fields, flat = [], set[str](), map(_flatten, records)
+    while batch := list(islice(flat, BATCH_ROWS)):
+        keys = dict.fromkeys(chain.from_iterable(batch)) or {"text": None}
+        fields.update(keys)
+        if len(fields) > MAX_FIELDS:
+            raise InputError(f"{name} has more than {MAX_FIELDS} different fields, so it is not a table.")
+        columns = [to_column([record.get(key) for record in batch]) for key in keys]
+        tables.append(pa.table(columns, unique_names(keys)))
     return to_part(name, unite(tables))
 
 
-def _records(data: bytes, name: str) -> Iterator[Any]:
-    lines = ((number, line) for number, line in enumerate(open_text(data), 1) if not line.isspace())
-    head = list(islice(lines, 2))
-    if len(head) == 2 and _is_json(head[0][1]):
-        for number, line in chain(head, lines):
-            yield _load(line.rstrip(), name, number)
-    elif head:
-        del head
-        document = _load(data, name, 1)
-        is_line = isinstance(document, dict) and re.search(r"\.(jsonl|ndjson)(\.gz)?$", name, re.I)
-        yield from [document] if is_line else _rows_of(document, name)
+def _documents(data: bytes, name: str) -> Iterator[Any]:
+    """One, or several in a row. Lines are read one by one for as long as each is a whole document."""
+    stream, decoder, number = open_text(data), json.JSONDecoder(strict=False), 1
+    for number, text in enumerate(stream, 1):  # noqa: B007
+        try:
+            yield from [] if text.isspace() else [decoder.decode(text)]
+        except ValueError:
+            text += stream.read()
+            break
+    else:
+        return
+    end = 0
+    while start := _NOT_SPACE.search(text, end):
+        try:
+            document, end = decoder.raw_decode(text, start.start())
+        except ValueError as error:
+            line = number + text.count("\n", 0, min(getattr(error, "pos", 0), len(text.rstrip())))
+            raise InputError(
+                f"{name}, line {line} is not valid JSON: {getattr(error, 'msg', error)}."
+            ) from None
+        yield document
 
 
-def _is_json(line: str) -> bool:
-    try:
-        json.loads(line)
-    except ValueError:
-        return False
-    return True
-
-
-def _load(text: str | bytes, name: str, line: int) -> Any:
-    try:
-        return json.loads(text, strict=False)
-    except ValueError as error:
-        line += getattr(error, "lineno", 1) - 1
-        raise InputError(f"{name}, line {line} is not valid JSON: {getattr(error, 'msg', error)}.") from None
-
-
-def _rows_of(document: Any, name: str) -> Iterable[Any]:
-    """The records of a whole document, in the shapes that APIs and pandas write."""
-    if _all(document, list):
-        raise InputError(
-            f"{name} is a list of lists, with no field names. Save it as CSV or a list of objects."
+def _lists(documents: Iterator[Any], name: str, wanted: str | None) -> dict[str, Iterable[Any]]:
+    head = list(islice(documents, 2))
+    documents = chain(head, documents)
+    if wanted:
+        holders = (
+            each for document in documents for each in (document if _all(document, dict) else [document])
         )
-    if not isinstance(document, dict):
-        return document if isinstance(document, list) else [document]
+        found = [dict(_record_lists(holder, "")) for holder in holders if isinstance(holder, dict)]
+        if not any(wanted in each for each in found):
+            known = ", ".join(dict.fromkeys(chain.from_iterable(found))) or "none"
+            raise InputError(f"{name} has no list {wanted!r}. Its lists are: {known}.")
+        return {wanted: [record for each in found for record in each.get(wanted, ())]}
+    is_line = re.search(r"\.(jsonl|ndjson)(\.gz)?$", name, re.I)
+    if len(head) == 1 and isinstance(head[0], dict) and not is_line:
+        return _lists_in(head[0])
+    items = head[0] if len(head) == 1 and isinstance(head[0], list) else documents
+    return {"": (record for item in items for record in _paged(item, name))}
+
+
+def _paged(item: Any, name: str) -> Iterable[Any]:
+    """A page's records, or the item itself if it is a record."""
+    if isinstance(item, list):
+        if item and not _all(item, dict):
+            raise InputError(
+                f"{name} is a list of lists, with no field names. Save it as CSV or a list of objects."
+            )
+        return (
+            [{"messages": item}]
+            if item and all("role" in each and "content" in each for each in item)
+            else item
+        )
+    if not isinstance(item, dict) or len(item) > _MOST_PAGE_FIELDS or item.keys().isdisjoint(_PAGED):
+        return [item]
+    records = [value for key, value in item.items() if key in _PAGED and (value == [] or _all(value, dict))]
+    rest = [key for key in item if key not in _PAGED]
+    return records[0] if len(records) == 1 and all(map(_PAGING.search, rest)) else [item]
+
+
+def _lists_in(document: dict[str, Any]) -> dict[str, Iterable[Any]]:
+    """The records of a whole document, in the shapes that APIs and pandas write."""
     values = list(document.values())
     if isinstance(document.get("columns"), list) and _all(document.get("data"), list):
-        return (dict(zip(map(str, document["columns"]), row, strict=False)) for row in document["data"])
-    lists = dict(_record_lists(document, ""))
+        return {"": (dict(zip(map(str, document["columns"]), row, strict=False)) for row in document["data"])}
+    lists: dict[str, Iterable[Any]] = dict(_record_lists(document, ""))
     if _all(values, dict) and all(key.isdigit() for column in values for key in column):
         index = dict.fromkeys(chain.from_iterable(values))
-        return ({field: column.get(key) for field, column in document.items()} for key in index)
+        return {"": ({field: column.get(key) for field, column in document.items()} for key in index)}
     if len(lists) == 1:
-        return next(iter(lists.values()))
+        return {"": lists.popitem()[1]}
     if _all(values, dict) and len(values) > 1 and all(value.keys() & values[0].keys() for value in values):
-        return ({"key": key, **record} for key, record in document.items())
-    if lists:
-        raise InputError(
-            f"{name} holds several lists of records ({', '.join(list(lists)[:5])}). Save one of them alone."
-        )
-    if _all(values, list) and len(set(map(len, values))) == 1:
-        return (dict(zip(document, row, strict=True)) for row in zip(*values, strict=True))
-    return [document]
+        return {"": ({"key": key, **record} for key, record in document.items())}
+    if not lists and _all(values, list) and len(set(map(len, values))) == 1:
+        return {"": (dict(zip(document, row, strict=True)) for row in zip(*values, strict=True))}
+    return lists or {"": [document]}
 
 
 def _record_lists(holder: dict[str, Any], prefix: str) -> Iterator[tuple[str, list[Any]]]:
@@ -115,6 +172,10 @@ def _flatten(record: Any) -> dict[str, Any]:
         return {"text": record}
     if dict not in map(type, record.values()):
         return record
+    if isinstance(record.get("mapping"), dict) and "current_node" in record:
+        record = {key: value for key, value in record.items() if key != "mapping"} | {
+            "messages": _branch(record)
+        }
     flat = {}
     for key, value in record.items():
         if isinstance(value, dict):
@@ -122,3 +183,14 @@ def _flatten(record: Any) -> dict[str, Any]:
         else:
             flat[key] = value
     return flat
+
+
+def _branch(conversation: dict[str, Any]) -> list[dict[str, str]]:
+    """ChatGPT keeps every edit in a tree. This is the branch that the user last saw."""
+    nodes, messages = dict(conversation["mapping"]), []
+    node = nodes.pop(conversation["current_node"] or next(reversed(nodes), None), None)
+    while isinstance(node, dict):
+        if isinstance(message := node.get("message"), dict) and (text := words_of(message.get("content"))):
+            messages.append({"role": words_of(message.get("author")), "content": text})
+        node = nodes.pop(node.get("parent"), None)
+    return messages[::-1]

@@ -2,6 +2,7 @@
 
 import sys
 import weakref
+from collections.abc import Sequence
 from contextlib import suppress
 from types import CodeType
 from typing import Any
@@ -17,10 +18,11 @@ MOVED = (
     "The DataFrame's rows have moved to other index labels since this Workspace was made, so results "
     "would land on the wrong rows. Make a new Workspace from it: no row is paid for again."
 )
+_ROWS_COMPARED, _OTHER_COLUMNS = 1000, 6
 
 
 class UserIndex:
-    """It follows the table, and the variables that held it, since `df = df.sort_values(…)` is usual."""
+    """It follows the table, and the variables that held its rows, since `df = df.sort_values(…)` is usual."""
 
     def __init__(self, table: Table) -> None:
         self.index, self._table = table.index, weakref.ref(table)
@@ -41,22 +43,57 @@ class UserIndex:
                 frame = frame.f_back
         return list({id(each): each for each in found if isinstance(each, Table)}.values())
 
-    def has_moved(self, name: str, texts: pa.ChunkedArray) -> bool:
-        """Whether that column now holds the same texts under other labels."""
-        then = to_text(to_pandas(pa.table({name: texts}))[name]).str.strip().set_axis(self.index)
-        for table in self._tables():
-            frame = pd.DataFrame(table)
-            names = [name] if isinstance(table, pd.Series) else unique_names(frame.columns)
-            if name not in names:
-                continue
-            now = to_text(frame.iloc[:, names.index(name)]).str.strip()
-            with suppress(ValueError, TypeError):  # labels that repeat, which pandas refuses to align too
-                differs = now.fillna("") != then.reindex(now.index).fillna("")
-                is_known = now.notna() & now.isin(then)  # unlike an edited text, or one of another table
-                if (differs & is_known).any() and 2 * is_known.sum() > now.count():
+    def has_moved(self, rows: pa.Table, texts: Sequence[str]) -> bool:
+        """The `texts` columns tell, unless they have been edited or renamed. Then most of the others do."""
+        for now in map(_columns, self._tables()):
+            others = [name for name in now if name not in texts][:_OTHER_COLUMNS]
+            for names in (texts, others):
+                verdicts = [
+                    self._has_moved(rows[n], now[n]) for n in names if n in now and n in rows.column_names
+                ]
+                if 2 * verdicts.count(True) >= len(verdicts) - verdicts.count(None) > 0:
                     return True
+                if False in verdicts:
+                    break
         return False
+
+    def _has_moved(self, was: pa.ChunkedArray, column: pd.Series) -> bool | None:
+        """None if it holds other values now, as an edited column or another table does."""
+        then = to_pandas(pa.table({"": was}))[""].set_axis(self.index)
+        if then.dtype != column.dtype:
+            then, column = to_text(then), to_text(column)
+        with suppress(ValueError, TypeError):  # as of labels that repeat, which pandas refuses to align too
+            if (
+                column.equals(then)
+                or not (differs := column.ne(then.reindex(column.index)) & column.notna()).any()
+            ):
+                return False
+            is_known = column.notna() & column.isin(then)
+            if 2 * is_known.sum() > column.count():
+                return bool((differs & is_known).any())
+        return None
+
+
+def _columns(table: Table) -> dict[str, pd.Series]:
+    frame = (
+        table.to_frame("text" if table.name is None else table.name)
+        if isinstance(table, pd.Series)
+        else table
+    )
+    return dict(zip(unique_names(frame.columns), (column for _, column in frame.items()), strict=True))
 
 
 def _holding(variables: Any, table: Table) -> list[str]:
-    return [name for name, value in list(variables.items()) if value is table]
+    tables = [(name, value) for name, value in list(variables.items()) if isinstance(value, Table)]
+    return [name for name, value in tables if value is table or _is_source(value, table)]
+
+
+def _is_source(other: Table, table: Table) -> bool:
+    """As `df` is of `df[["body"]]`: the columns that they share hold the same under the same labels."""
+    theirs, ours = _columns(other), _columns(table.iloc[:: len(table) // _ROWS_COMPARED + 1])
+    with suppress(ValueError, TypeError):
+        shared = [name for name in ours if name in theirs]
+        return bool(shared) and all(
+            theirs[name].reindex(ours[name].index).equals(ours[name]) for name in shared
+        )
+    return False

@@ -9,12 +9,19 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from delm_rlm.inputs.dates import FULL_DATE, Ambiguous, Unreadable, parse_dates
+from delm_rlm.inputs.dates import FULL_DATE, HAS_OFFSET, Ambiguous, DayFirst, Unreadable, parse_dates
 from delm_rlm.inputs.model import TEXT
 
 # No leading zero or plus sign, and at most the 15 digits that a float and a spreadsheet keep.
 INTEGER = r"-?(0|[1-9]\d{0,14})"
 GROUPING = {".": "[,\u00a0\u202f]", ",": "[.\u00a0\u202f]"}
+_SPACE = "[ \u00a0\u202f]?"
+_CURRENCY = (
+    r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|kr\.?|zł|Kč"
+)
+_FIGURE = r"\d(?:[\d.,' \x{a0}\x{202f}]*\d)?"
+_MINUS = "[-\u2212(]"
+_AMOUNT = rf"[-+\x{{2212}}(]?{_SPACE}(?:{_CURRENCY})?{_SPACE}[-+(]?{_FIGURE}{_SPACE}(?:{_CURRENCY})?[-)]?"
 VERSION_NAME = re.compile(r"version|release", re.I)
 
 
@@ -43,12 +50,32 @@ def to_booleans(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     return pc.equal(pc.utf8_lower(column), "true") if _all_match(column, "(?i:true|false)") else None
 
 
+def has_currency(column: pa.ChunkedArray) -> bool:
+    return _all_match(column, _AMOUNT) and _any_match(column, _CURRENCY)
+
+
+def _without_dress(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Amounts in one currency as bare figures. Without cents or a currency, "+49 151" and "(5)" are text."""
+    if not _all_match(column, _AMOUNT) or not _any_match(column, f"{_CURRENCY}|^[+(]|\\d[' ]\\d|-$"):
+        return column
+    currencies = pc.struct_field(pc.extract_regex(column, f"(?P<sign>{_CURRENCY})"), "sign")
+    count = pc.count_distinct(currencies).as_py()
+    is_signed = _any_match(column, r"^\+") and _any_match(column, "^-")
+    if count > 1 or not (count or is_signed or _any_match(column, r"[.,]\d\d?[-)]?$")):
+        return column
+    figures = pc.struct_field(pc.extract_regex(column, f"(?P<figure>{_FIGURE})"), "figure")
+    figures = pc.replace_substring_regex(figures, "[' ]", "\u00a0")
+    negative = pc.replace_substring_regex(figures, "^(.)", r"-\1")
+    return pc.if_else(pc.match_substring_regex(column, _MINUS), negative, figures)
+
+
 def to_numbers(column: pa.ChunkedArray, name: str, decimal: str | None) -> pa.ChunkedArray | None:
     """Raises Ambiguous when no value shows whether its mark is a decimal mark or groups thousands."""
-    if not _all_match(column, "[-\u2212]?\\d[\\d.,\u00a0\u202feE+-]*"):
-        return None
     if _all_match(column, INTEGER):
         return column.cast(pa.int64())
+    is_money, column = has_currency(column), _without_dress(column)
+    if not _all_match(column, "[-\u2212]?\\d[\\d.,\u00a0\u202feE+-]*"):
+        return None
     column = pc.replace_substring(column, "\u2212", "-")
     if VERSION_NAME.search(name):
         return None
@@ -68,7 +95,7 @@ def to_numbers(column: pa.ChunkedArray, name: str, decimal: str | None) -> pa.Ch
     plain = _with_point(column, marks[0])
     if _any_match(plain, r"^[-0.]*[1-9](\.?\d){17}|[eE][-+]?\d{3}"):
         return None  # more than a float holds
-    if _are_versions(plain):
+    if not is_money and _are_versions(plain):
         return None
     numbers = plain.cast(pa.float64())
     is_whole = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 1e15))
@@ -77,7 +104,7 @@ def to_numbers(column: pa.ChunkedArray, name: str, decimal: str | None) -> pa.Ch
 
 def ends_in_its_sum(column: pa.ChunkedArray) -> bool:
     """Whether the last cell is the sum of the numbers above it, with either decimal mark."""
-    column = pc.replace_substring(column, "\u2212", "-")
+    column = pc.replace_substring_regex(pc.replace_substring(column, "\u2212", "-"), f"{_CURRENCY}| ", "")
     for mark in GROUPING:
         is_number = pc.match_substring_regex(column, f"^(?:{_number(mark)})$")
         if is_number[-1].as_py():
@@ -104,7 +131,7 @@ def _number(mark: str) -> str:
     return rf"({INTEGER}|{grouped})([{mark}]\d+)?|-?\d([{mark}]\d+)?[eE][-+]\d+"
 
 
-def to_dates(column: pa.ChunkedArray, dayfirst: bool | None) -> pa.ChunkedArray | None:
+def to_dates(column: pa.ChunkedArray, dayfirst: DayFirst, in_utc: bool = False) -> pa.ChunkedArray | None:
     """Raises Ambiguous when the order of day and month is open, even if some cells are not dates."""
     pattern = f"^(?:{FULL_DATE})$"
     if not _any_match(_head(column), pattern):
@@ -117,10 +144,18 @@ def to_dates(column: pa.ChunkedArray, dayfirst: bool | None) -> pa.ChunkedArray 
     if is_date is not None and pc.sum(is_date).as_py() * 2 < len(column) - column.null_count:
         return None
     try:
-        stamps = parse_dates(dates.to_pandas(), dayfirst)
+        stamps = parse_dates(dates.to_pandas(), dayfirst, in_utc=in_utc)
     except Unreadable:
         return None
     return pc.take(pa.array(stamps), pc.index_in(column, dates)) if is_date is None else None
+
+
+def has_offsets(column: pa.ChunkedArray) -> bool:
+    return _any_match(column, HAS_OFFSET)
+
+
+def is_written_otherwise(text: pa.ChunkedArray, numbers: pa.ChunkedArray) -> bool:
+    return pa.types.is_floating(numbers.type) or _any_match(text, "[^-0-9]")
 
 
 def _head(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -40,9 +40,8 @@ class Target:
     @property
     def identity(self) -> str:
         """The same for the same model, reached the same way. A hash, since a URL may hold a key."""
-        return hashlib.sha256(
-            json.dumps([self.url, self.name, self.extra], sort_keys=True).encode()
-        ).hexdigest()
+        extra = json.loads(json.dumps(self.extra), parse_int=float)
+        return hashlib.sha256(json.dumps([self.url, self.name, extra], sort_keys=True).encode()).hexdigest()
 
     @property
     def origin(self) -> str:

@@ -32,6 +32,7 @@ class Rows:
     definition: dict[str, Any] | None
     cut: int
     """The length that some texts were cut to, or 0 if none was."""
+    table_name: str
     data: dict[str, Any]
     """For the page's script: a list for each column, of the rows that fit."""
 
@@ -55,7 +56,7 @@ class RowLists:
             judged, groups = [replace(scope, rows=frame.index.to_numpy())], _groups(tally, frame)
         found = []
         for scope in judged:
-            key = (scope.definition, scope.rows.tobytes(), scope.judgements.tobytes())
+            key = (scope.definition + scope.table_name, scope.rows.tobytes(), scope.judgements.tobytes())
             if key not in self.lists:
                 self.lists[key] = self._list(scope, groups)
             found.append(self.lists[key])
@@ -99,6 +100,7 @@ class RowLists:
             len(table),
             spec,
             cut,
+            scope.table_name,
             {name: shown[name].tolist() for name in shown.columns}
             | {
                 "text": [texts.get(number, "") for number in ids],
@@ -123,12 +125,14 @@ def _spread(table: pd.DataFrame, room: int) -> pd.DataFrame:
 
 
 def _groups(tally: Tally, frame: pd.DataFrame) -> np.ndarray | None:
-    """Each row's place in `tally.groups`."""
+    """Each row's place in `tally.groups`, or its places."""
     if not tally.groups:
         return None
-    keys = group_keys(frame, tally.plan.by, tally.plan.dayfirst)
+    is_of_format_1 = bool(tally.answer.entry and tally.answer.entry.is_of_format_1)
+    keys = group_keys(frame, tally.plan.by, tally.plan.dayfirst, splits_lists=not is_of_format_1)
     numbers = keys.groupby(list(keys.columns), dropna=False, observed=True).ngroup()
     places = {tuple(group["by"].values()): place for place, group in enumerate(tally.groups)}
-    firsts = keys[~numbers.duplicated()].itertuples(index=False, name=None)
+    firsts = keys[~numbers.duplicated().to_numpy()].itertuples(index=False, name=None)
     found = [places[tuple(values.plain(key))] for key in firsts]
-    return numbers.map(dict(zip(numbers.drop_duplicates(), found, strict=True))).to_numpy()
+    groups = numbers.map(dict(zip(numbers.drop_duplicates(), found, strict=True)))
+    return (groups.groupby(level=0, sort=False).agg(tuple) if tally.repeats else groups).to_numpy()

@@ -134,9 +134,16 @@ def spending(usage: dict[str, Any]) -> list[str]:
     return [*lines, f"Cost: {costs or 'nothing, as no endpoint was called'}.{time}"]
 
 
+def labelled(tally: Tally) -> str:
+    return f"Labelled the column{'s' * (len(tally.text) > 1)} {' and '.join(map(repr, tally.text))}."
+
+
 def caveats(tally: Tally) -> list[str]:
     """What a reader must know before quoting a tally's counts."""
     lines = [] if tally.rows else ["No row was selected."]
+    if tally.repeats:
+        whole = f"{tally.rows + tally.repeats:,}, for {counted(tally.rows, 'row')}"
+        lines.append(f"A row with several values is counted under each, so the groups add up to {whole}.")
     if tally.plan.sampled:
         lines.append(
             "Estimated from a random sample. The 95% ranges cover sampling only, not the model's mistakes."

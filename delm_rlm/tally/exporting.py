@@ -1,24 +1,53 @@
 """The labelled table that `--out` writes."""
 
+from dataclasses import replace
+from os import PathLike
+
 import pandas as pd
+import pyarrow as pa
 
 from delm_rlm.core.board import Board
 from delm_rlm.core.board.entries import Entry
 from delm_rlm.dtypes import text_type, to_pandas, to_text
-from delm_rlm.inputs import Input
+from delm_rlm.inputs import output
 from delm_rlm.tally.counting import LABEL, STATE
 from delm_rlm.tally.plan import Plan
-from delm_rlm.tally.recording import texts_of
+from delm_rlm.tally.selecting import Selector
+from delm_rlm.toolkits.semantic.definition import Definition
 from delm_rlm.toolkits.semantic.evidence import scopes
 from delm_rlm.toolkits.semantic.judgements import USER, by_id
 from delm_rlm.toolkits.semantic.labellers.corrections import ADDED_COLUMNS, CORRECTED, column_prefix, row_id
+from delm_rlm.toolkits.semantic.texts import Texts
 
 
-def exported(input: Input, board: Board, answer: Entry, plan: Plan, rows: pd.DataFrame) -> pd.DataFrame:
-    table = to_pandas(input.as_given()).iloc[rows.index]
-    table = table.assign(**{name: rows[name] for name in plan.kept if name not in table})
-    if not (plan.definition and plan.text):
-        return table
+async def export(
+    selector: Selector, board: Board, answer: Entry, plan: Plan, rows: pd.DataFrame, out: str | PathLike[str]
+) -> None:
+    input, is_as_spelled = selector.input, output.is_for_spreadsheets(out)
+    table = to_pandas(input.as_given(is_as_spelled)).iloc[rows.index]
+    # Texts are not stored with the rows, so they are made again. So is a record of several lines.
+    whole_lines = [plan.lines] if plan.lines and plan.lines not in plan.kept else []
+    selected = await selector.select(replace(plan, where=None, by=[], kept=[*plan.kept, *whole_lines]))
+    own = [name for name in [*plan.kept, *whole_lines] if name not in table or name == plan.lines]
+    table = table.assign(**{name: selected.table[name].loc[rows.index] for name in own})
+    if plan.definition:
+        texts = selected.asked(selected.texts.loc[rows.index]).texts()
+        added = _added_columns(board, answer, plan.definition, rows, texts)
+        prefix = column_prefix(list(table.columns))
+        table = table.assign(
+            **{prefix + name: column for name, column in zip(ADDED_COLUMNS, added, strict=True)}
+        )
+    numbers = [name for name in {**input.spellings, **input.originals} if _is_number(input.rows[name])]
+    output.write(table, out, numbers)
+
+
+def _is_number(column: pa.ChunkedArray) -> bool:
+    return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
+
+
+def _added_columns(
+    board: Board, answer: Entry, definition: Definition, rows: pd.DataFrame, texts: Texts
+) -> list[pd.Series]:
     (scope,) = scopes(board.context.basis(answer))
     judgements, labels = scope.judgements.tolist(), to_text(rows[LABEL])
     marked = (row for row in by_id(board.store, set(judgements)) if row["model"] == USER or row["doubt"])
@@ -26,11 +55,9 @@ def exported(input: Input, board: Board, answer: Entry, plan: Plan, rows: pd.Dat
     noted = [
         notes.get(n) if state == "judged" else state for n, state in zip(judgements, rows[STATE], strict=True)
     ]
-    texts = rows[plan.text] if plan.text in rows else input.rows[plan.text].to_pandas().iloc[rows.index]
+    keys = list(texts.keys())
     ids = [
-        row_id(row, plan.definition, text, label)
-        for row, text, label in zip(rows.index, texts_of(texts), labels.fillna(""), strict=True)
+        row_id(row, definition, keys[at], label)
+        for row, at, label in zip(rows.index, texts.positions.tolist(), labels.fillna(""), strict=True)
     ]
-    added = labels, *(pd.Series(each, rows.index, text_type()) for each in (noted, ids))
-    prefix = column_prefix(list(table.columns))
-    return table.assign(**{prefix + name: column for name, column in zip(ADDED_COLUMNS, added, strict=True)})
+    return [labels, *(pd.Series(each, rows.index, text_type()) for each in (noted, ids))]

@@ -8,20 +8,22 @@ from typing import Any, cast
 
 from delm_rlm.errors import InputError
 from delm_rlm.inputs import Input
-from delm_rlm.inputs.columns import find_column, text_column
-from delm_rlm.inputs.dates import FORMATS, Unit, periods
+from delm_rlm.inputs.columns import find_column, text_columns
+from delm_rlm.inputs.dates import FORMATS, DayFirst, Unit, periods
+from delm_rlm.inputs.tables import only_table
 from delm_rlm.settings import Settings
 from delm_rlm.toolkits.semantic import operators
 from delm_rlm.toolkits.semantic.definition import Definition, flatten
+from delm_rlm.toolkits.semantic.neighbours import MOST_NEIGHBOURS
 from delm_rlm.toolkits.tables.filters import Filter
 from delm_rlm.toolkits.tables.groups import GroupBy
-
-_TEXT_GROUPS = ("text", "message", "msg", "body", "content")
+from delm_rlm.toolkits.tables.parsing import TEXT_GROUPS
 
 
 @dataclass(frozen=True)
 class Plan:
-    text: str | None
+    text: str | list[str] | None
+    """The column to label, or several."""
     definition: Definition | None
     order: list[str]
     """The labels or fields as the user listed them."""
@@ -32,37 +34,44 @@ class Plan:
     """The column that the pattern reads."""
     kept: list[str]
     """The columns that are stored with the rows."""
-    dayfirst: bool | None
+    dayfirst: DayFirst
     sampled: bool
+    neighbours: int = 0
 
     @staticmethod
     def checked(
         input: Input,
         settings: Settings,
-        text: str | None,
+        text: str | Sequence[str] | None,
         kind: str,
         terms: Sequence[str] | Mapping[str, Any] | None,
         instruction: str = "",
         by: str | Sequence[str] = (),
-        where: str | None = None,
+        where: str | Sequence[str] | None = None,
         pattern: str | None = None,
         every_row: bool = True,
+        neighbours: int = 0,
     ) -> "Plan":
         definition = None if terms is None else operators.define(kind, terms, instruction).definition
         if instruction and not definition:
             raise InputError("An instruction needs labels to choose from.")
-        groups = _groups(pattern)
+        if not isinstance(neighbours, int) or not 0 <= neighbours <= MOST_NEIGHBOURS * bool(definition):
+            raise InputError(f"--neighbours needs labels, and is a whole number up to {MOST_NEIGHBOURS}.")
+        input = only_table(input, [_name(each).partition(":")[0] for each in (*_listed(text), *_listed(by))])
+        groups, dayfirst = _groups(pattern), settings.reading["dayfirst"]
         columns = list(dict.fromkeys([*input.rows.column_names, *groups]))
-        text = None if text is None else find_column(columns, _name(text))
+        texts = list(dict.fromkeys(find_column(columns, _name(each)) for each in _listed(text)))
         lines = None
         if pattern:
-            lines = text if text in input.rows.column_names and text not in groups else text_column(input)
-        if definition and not text:
-            text = next((name for name in _TEXT_GROUPS if name in groups), None) or text_column(input)
-        keys = [
-            _key(columns, each)
-            for each in dict.fromkeys(map(_name, by if isinstance(by, list | tuple) else [by]))
-        ]
+            own = [name for name in texts if name not in groups]
+            lines = (own or text_columns(input))[-1]
+        if definition and not texts:
+            texts = [name for name in TEXT_GROUPS if name in groups][:1] or text_columns(input)
+        keys = list(dict.fromkeys(_key(columns, _name(each)) for each in _listed(by)))
+        queries = [each for each in _listed(where) if each]
+        for query in queries:
+            Filter(query)  # each must stand on its own
+        where = queries[0] if len(queries) == 1 else " and ".join(f"({query})" for query in queries) or None
         names = Filter(where).names.values() if where else []
         filtered = [
             _column(columns, name, f"If it is a value, put it in quotes: '{name}'.") for name in names
@@ -71,11 +80,12 @@ class Plan:
             if name in input.ambiguous and name not in groups:
                 raise InputError(input.ambiguous[name])
         if len(input.files) > 1:
-            _check_dates(input, [key for key in keys if key[1] not in groups], settings.dayfirst)
+            _check_dates(input, [key for key in keys if key[1] not in groups], dayfirst)
         kept = list(dict.fromkeys([*(column for _, column, _ in keys), *(groups if every_row else [])]))
         order = [flatten(name) for name in terms or []]
         sampled = bool(definition and settings.tolerance and not every_row)
-        return Plan(text, definition, order, keys, where, pattern, lines, kept, settings.dayfirst, sampled)
+        text = texts[0] if len(texts) == 1 else texts or None
+        return Plan(text, definition, order, keys, where, pattern, lines, kept, dayfirst, sampled, neighbours)
 
     @staticmethod
     def from_spec(spec: dict[str, Any]) -> "Plan":
@@ -85,13 +95,22 @@ class Plan:
 
     @property
     def spec(self) -> dict[str, Any]:
-        return asdict(self)
+        """Runs are found by this, so it is as in format 1 where it can be."""
+        return {name: value for name, value in asdict(self).items() if value or name != "neighbours"}
+
+    @property
+    def texts(self) -> list[str]:
+        return _listed(self.text) if self.definition else []
 
     @property
     def question(self) -> str:
-        what = f"{self.text} as {', '.join(self.order)}" if self.definition else "rows"
+        what = f"{' and '.join(self.texts)} as {', '.join(self.order)}" if self.definition else "rows"
         by = f" by {', '.join(title for title, _, _ in self.by)}" if self.by else ""
         return f"Count {what}{by}" + (f" where {self.where}" if self.where else "")
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
 
 
 def _name(column: object) -> str:
@@ -134,7 +153,7 @@ def _key(columns: list[str], wanted: str) -> GroupBy:
     return GroupBy(f"{column}:{unit}", column, cast(Unit, unit))
 
 
-def _check_dates(input: Input, keys: list[GroupBy], dayfirst: bool | None) -> None:
+def _check_dates(input: Input, keys: list[GroupBy], dayfirst: DayFirst) -> None:
     """File by file, since one file's dates say nothing of the order of day and month in another."""
     for start, stop in input.spans:
         for _, column, unit in keys:

@@ -1,21 +1,19 @@
 """A count as a run: found in the store, or made and admitted; and made again to verify it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 import pandas as pd
-import pyarrow as pa
 
 from delm_rlm import values
 from delm_rlm.core.board import Board
 from delm_rlm.core.board.entries import PASSED, Entry
-from delm_rlm.core.board.premises import UNKNOWN, broken
+from delm_rlm.core.board.premises import broken
 from delm_rlm.core.gate.gate import Gate
 from delm_rlm.core.run import Run
-from delm_rlm.dtypes import to_pandas, to_text
-from delm_rlm.tally.counting import ROWS, count, select
+from delm_rlm.tally.counting import ROWS, count
 from delm_rlm.tally.plan import Plan
-from delm_rlm.toolkits.semantic.definition import flatten
+from delm_rlm.tally.selecting import Selector
 from delm_rlm.toolkits.semantic.evidence import Judged
 from delm_rlm.toolkits.semantic.job import Progress
 from delm_rlm.toolkits.semantic.judgements import Judgements
@@ -24,7 +22,7 @@ from delm_rlm.toolkits.semantic.labellers.corrections import Corrections, FileRo
 from delm_rlm.toolkits.semantic.labelling import Labelled, Labelling
 from delm_rlm.toolkits.semantic.operators import operator_for
 from delm_rlm.toolkits.semantic.stored_definitions import store_definition
-from delm_rlm.toolkits.semantic.texts import example_of
+from delm_rlm.toolkits.semantic.texts import Asked, Row
 
 
 def labelling_for(run: Run, plan: Plan, labeller: Labeller | None = None) -> Labelling | None:
@@ -34,36 +32,32 @@ def labelling_for(run: Run, plan: Plan, labeller: Labeller | None = None) -> Lab
     return Labelling(run, operator_for(plan.definition), judgements, Progress(run.board), labeller)
 
 
-def texts_of(column: pd.Series) -> Iterator[str]:
-    return map(flatten, to_text(column).fillna(""))
-
-
-async def correct(run: Run, plan: Plan, labelling: Labelling, rows: list[FileRow]) -> None:
-    def input_texts() -> Iterator[str]:
-        if plan.text and plan.text in run.input.rows.column_names:
-            yield from texts_of(to_pandas(run.input.rows.select([plan.text]))[plan.text])
-
+async def correct(
+    run: Run, plan: Plan, labelling: Labelling, rows: list[FileRow], selector: Selector
+) -> None:
     corrections = Corrections(rows, labelling.operator.definition, labelling.judgements.caught_up())
-    await labelling.overrule(corrections, corrections.rows(run.board.store, input_texts()))
+    input_rows: Iterable[Row] = ()
+    if corrections.has_unjudged:
+        selected = await selector.select(replace(plan, where=None))
+        input_rows = selected.asked(selected.texts).texts()
+    await labelling.overrule(corrections, corrections.rows(run.board.store, input_rows))
 
 
-async def answer(gate: Gate, plan: Plan, labelling: Labelling | None, seconds: float) -> None:
+async def answer(gate: Gate, plan: Plan, labelling: Labelling | None, selector: Selector) -> None:
     run, board, name = gate.run, gate.run.board, gate.run.stored.answer_name(0)
-    selected = await select(run.input, plan, seconds) if plan.where else None
-    premises = selected.premises if selected else {}
+    selected = await selector.select(plan) if plan.where else None
+    premises = selected.premises if selected else {"selection": "all"}
     if (stored := board.context.named(name, premises)) and stored.status in PASSED:
         calls = board.context.basis(stored).of(Judged)
         if not (labelling and any(map(labelling.judgements.has_superseded, calls))):
             return board.record.conclude(0, 0, stored.id)
 
-    async def judge(texts: pa.ChunkedArray) -> Labelled:
+    async def judge(asked: Asked) -> Labelled:
         assert labelling
-        store_definition(board, labelling.operator.definition, example_of(texts), borrowed=[])
-        return await labelling.judge(texts)
+        store_definition(board, labelling.operator.definition, asked, borrowed=[])
+        return await labelling.judge(asked)
 
-    counted = await count(
-        selected or await select(run.input, plan, seconds), plan, judge, run.settings.tolerance
-    )
+    counted = await count(selected or await selector.select(plan), plan, judge, run.settings.tolerance)
     gist, evidence = values.preview(counted.value, 240), counted.evidence
     entry = Entry(
         name,
@@ -89,17 +83,17 @@ def rows_of(board: Board, entry: Entry) -> pd.DataFrame:
     return frame
 
 
-async def problem(run: Run, plan: Plan, entry: Entry, seconds: float) -> str | None:
+async def problem(run: Run, plan: Plan, entry: Entry, selector: Selector) -> str | None:
     """What differs when the count is made again, from the judgements that existed then."""
     context, labelling = run.board.context, labelling_for(run, plan)
     as_of = max((call.as_of for call in context.basis(entry).of(Judged)), default=0)
 
-    async def judge(texts: pa.ChunkedArray) -> Labelled:
+    async def judge(asked: Asked) -> Labelled:
         assert labelling
-        return labelling.read(texts, as_of)
+        return labelling.read(asked, as_of)
 
-    selected = await select(run.input, plan, seconds)
-    if entry.premises.get("selection") != UNKNOWN and broken(entry.premises, selected.premises):
+    selected = await replace(selector, is_of_format_1=entry.is_of_format_1).select(plan)
+    if plan.where and not entry.is_of_format_1 and broken(entry.premises, selected.premises):
         return "--where selects other rows now."
     again = await count(selected, plan, judge, run.settings.tolerance)
     pairs = [("the answer", values.decode(context.value(entry.id)), again.value)]

@@ -8,6 +8,7 @@ from delm_rlm import values
 from delm_rlm.core.board.entries import Basis, Status
 from delm_rlm.errors import InputError
 from delm_rlm.results import Answer
+from delm_rlm.tally.counting import LABEL, ONCE, ROWS, STATE
 from delm_rlm.tally.plan import Plan
 from delm_rlm.toolkits.tables.evidence import Parsed
 
@@ -35,7 +36,7 @@ class Tally(pd.DataFrame):
 
     _metadata: ClassVar[list[str]] = [
         *("answer", "plan", "status", "run", "usage", "rows", "counts", "blank", "unsure", "refused"),
-        *("unmatched", "groups", "row_labels", "ranges", "accuracy"),
+        *("unmatched", "groups", "row_labels", "ranges", "accuracy", "text", "repeats"),
     ]
     answer: Answer[Any]
     plan: Plan
@@ -54,6 +55,10 @@ class Tally(pd.DataFrame):
     row_labels: "pd.Series[Any] | InputError | None"
     ranges: dict[str, tuple[int, int]] | None
     accuracy: float | None
+    text: list[str]
+    """The columns that were labelled."""
+    repeats: int
+    """How many more the groups add up to than `rows`, where a cell has several values to group by."""
 
     @property
     def labels(self) -> "pd.Series[Any] | None":
@@ -67,19 +72,24 @@ class Tally(pd.DataFrame):
         unmatched = sum(parsed.left_out for parsed in Parsed.totals(basis))
         width, titles = len(plan.by), [title for title, _, _ in plan.by]
         by_group: dict[tuple[Any, ...], list[tuple[Any, ...]]] = {}
-        for row in answer.best_effort.itertuples(index=False, name=None):
+        counted = answer.best_effort
+        for row in counted.drop(columns=ONCE, errors="ignore").itertuples(index=False, name=None):
             by_group.setdefault(tuple(values.plain(row[:width])), []).append(row[width:])
         groups = [
             {"by": dict(zip(titles, key, strict=True))} | _summary(rows, plan.order)
             for key, rows in by_group.items()
         ]
-        whole = _summary([row for rows in by_group.values() for row in rows], plan.order)
+        each_once = [row for rows in by_group.values() for row in rows]
+        if ONCE in counted:
+            each_once = list(counted[[LABEL, STATE, ONCE]].itertuples(index=False, name=None))
+        whole = _summary(each_once, plan.order)
+        repeats = int(counted[ROWS].sum()) - whole["rows"]
         if not plan.order:
             named = [group for group in groups if None not in group["by"].values()]
             for group in named:
                 name = " / ".join(map(str, group["by"].values())) or "all"
                 whole["counts"][name] = whole["counts"].get(name, 0) + group["rows"]
-            whole["blank"] = whole["rows"] - sum(whole["counts"].values())
+            whole["blank"] = whole["rows"] + repeats - sum(whole["counts"].values())
         tally = Tally(_table(groups, whole, plan))
         about = {
             "answer": answer,
@@ -94,6 +104,7 @@ class Tally(pd.DataFrame):
             "row_labels": None,
             "accuracy": None,
         }
+        about |= {"text": plan.texts, "repeats": repeats}
         for name, value in (about | {"ranges": None} | whole).items():
             object.__setattr__(tally, name, value)  # a label may have the name of an attribute
         return tally
@@ -110,6 +121,8 @@ class Tally(pd.DataFrame):
             "groups",
             "ranges",
             "accuracy",
+            "text",
+            "repeats",
             "usage",
         )
         about = {name: getattr(self.answer, name) for name in ("reason", "scope", "audits")}

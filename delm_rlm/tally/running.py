@@ -15,15 +15,16 @@ from delm_rlm.core.gate.gate import Gate
 from delm_rlm.engine import Engine
 from delm_rlm.errors import InputError, NoAnswer
 from delm_rlm.inputs import Source, output
-from delm_rlm.inputs.dates import timestamps
+from delm_rlm.inputs.dates import zone_of
 from delm_rlm.inputs.user_index import MOVED, UserIndex
 from delm_rlm.results import Answer
 from delm_rlm.settings import LOCAL
 from delm_rlm.tally import recording
 from delm_rlm.tally.counting import LABEL
-from delm_rlm.tally.exporting import exported
+from delm_rlm.tally.exporting import export
 from delm_rlm.tally.plan import Plan
 from delm_rlm.tally.result import Tally
+from delm_rlm.tally.selecting import Selector
 from delm_rlm.toolkits.semantic.labellers import corrections as correcting
 from delm_rlm.toolkits.semantic.labellers.embedded import EmbeddedLabeller, read_examples
 
@@ -34,13 +35,18 @@ def _local_labeller(engine: Engine, plan: Plan, examples: Source | None) -> Embe
         if examples is not None:
             raise InputError("--examples fit the local model, so they need labels and --model local.")
         return None
-    if plan.definition.kind != "labels" or plan.definition.instruction or plan.sampled:
+    if plan.definition.kind != "labels" or plan.definition.instruction or plan.sampled or plan.neighbours:
         raise InputError(
             "The local model only matches rows to the labels' descriptions or examples. "
-            "It cannot extract, follow an instruction or take --tolerance: name a language model."
+            "It cannot extract, follow an instruction or take --tolerance or --neighbours: "
+            "name a language model."
         )
-    pairs = [] if examples is None else read_examples(examples, plan.text, plan.order)
+    pairs = [] if examples is None else read_examples(examples, plan.texts, plan.order)
     return EmbeddedLabeller(plan.definition.terms, embedder=settings.embedder, examples=pairs)
+
+
+def _selector(engine: Engine) -> Selector:
+    return Selector(engine.input, engine.settings.cell_timeout, engine.settings.decimal)
 
 
 async def _run(
@@ -50,7 +56,7 @@ async def _run(
     corrections: list[correcting.FileRow] | None = None,
     out: Path | None = None,
 ) -> tuple[Answer[Any], Board]:
-    settings, models = engine.settings, ("", "")
+    models = ("", "")
     if local:
         models = (local.name, local.name)
     elif plan.definition:
@@ -61,10 +67,10 @@ async def _run(
         if corrections and not labelling:
             raise InputError("--corrections needs the same labels as the tally that wrote the file.")
         if corrections and labelling:
-            await recording.correct(gate.run, plan, labelling, corrections)
+            await recording.correct(gate.run, plan, labelling, corrections, _selector(engine))
         if out:
             correcting.protect_edits(out, gate.run.board)
-        await recording.answer(gate, plan, labelling, settings.cell_timeout)
+        await recording.answer(gate, plan, labelling, _selector(engine))
 
     (answer,), board = await engine.run(
         engine.new_run([Question(plan.question)], models, plan.spec, bool(local)), work
@@ -75,21 +81,22 @@ async def _run(
 
 
 def _has_moved(engine: Engine, plan: Plan, index: UserIndex | None) -> bool:
-    rows = engine.input.as_given()
-    name = plan.text if plan.text in rows.column_names else plan.lines
-    return bool(index and name and index.has_moved(name, rows[name]))
+    return bool(
+        index and index.has_moved(engine.input.as_given(), [*plan.texts, *filter(None, [plan.lines])])
+    )
 
 
 async def by_row(
     engine: Engine,
-    text: str | None,
+    text: str | Sequence[str] | None,
     kind: str,
     terms: Sequence[str] | Mapping[str, Any],
     instruction: str,
+    neighbours: int,
     index: UserIndex | None,
     examples: Source | None = None,
 ) -> pd.DataFrame:
-    plan = Plan.checked(engine.input, engine.settings, text, kind, terms, instruction)
+    plan = Plan.checked(engine.input, engine.settings, text, kind, terms, instruction, neighbours=neighbours)
     if _has_moved(engine, plan, index):
         raise InputError(MOVED)
     answer, board = await _run(engine, plan, _local_labeller(engine, plan, examples))
@@ -126,8 +133,7 @@ async def tally(
     if not plan.sampled:
         rows = recording.rows_of(board, answer.entry)
         for _, column, unit in plan.by:
-            # Only the zone is wanted. Day first, no date is ambiguous on its own.
-            if unit and (zone := timestamps(rows[column].dropna().head(1), True, unit).dt.tz):
+            if unit and (zone := zone_of(rows[column])):
                 answer.scope.append(f"took each {unit} of {column} in {zone}")
         if plan.definition:
             labels = rows[LABEL].rename("label")
@@ -135,7 +141,7 @@ async def tally(
             result.row_labels = InputError(MOVED) if _has_moved(engine, plan, index) else labels
         if out is not None:
             correcting.protect_edits(Path(out), board)  # they may have been made meanwhile
-            output.write(exported(engine.input, board, answer.entry, plan, rows), out)
+            await export(_selector(engine), board, answer.entry, plan, rows, out)
     if local and (calibration := await asyncio.to_thread(local.calibration, result.counts, result.unsure)):
         result.accuracy, result.ranges = calibration.accuracy, calibration.ranges
         board.record.event("calibrated", **vars(calibration))

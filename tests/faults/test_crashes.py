@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -97,6 +98,26 @@ def test_a_cancelled_coroutine_stores_what_is_in_flight_before_its_workspace_clo
     asyncio.run(main())
     kept = {text for name, text, _ in stored(tmp_path / "store") if name == "sub"}
     assert kept == set(model.rows_sent()) and len(kept) < ROWS
+
+
+def test_cancelled_again_it_leaves_at_once(model, held_halfway):
+    halfway, released = held_halfway
+
+    async def labelling():
+        async with Workspace(tickets(ROWS), concurrency=IN_FLIGHT, on_event=events.append) as opened:
+            await opened.aio.label("body", LABELS)
+
+    async def main():
+        task = asyncio.create_task(labelling())
+        await asyncio.to_thread(halfway.wait, 60)
+        task.cancel()
+        while "notice" not in {event.kind for event in events}:
+            await asyncio.sleep(0.01)
+        task.cancel()
+
+    events, started = [], time.monotonic()
+    asyncio.run(main())
+    assert not released.is_set() and time.monotonic() < started + 55  # the endpoint holds calls for 60 s
 
 
 def test_ctrl_c_while_the_libraries_load_is_heard_even_where_errors_are_swallowed(tickets_csv):

@@ -184,7 +184,10 @@ def test_a_header_and_an_abandoned_parse_are_no_gap(model, workspace):
         "df = parse(regex.compile(r'^\\d+ (?P<level>\\w+)'))\nanswer((df.level == 'WARN').sum())",
     )
     answer = workspace(io.StringIO(LOG)).ask("Q")
-    assert (answer.value, answer.scope) == (20, ["parsed 30 records and left out 2 lines"])
+    assert (answer.value, answer.scope) == (
+        20,
+        ["parsed 30 records, joined 1 more line to them, and left out 1 lines"],
+    )
     assert "line 1: Export of the day" in model.of("review")[0].last
 
 

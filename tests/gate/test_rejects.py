@@ -153,7 +153,7 @@ FAULTS = {
         "are tied",
     ),
     "a misuse that is swallowed": (
-        [f"try:\n    n = len(label(rows, {LABELS!r}))\nexcept TypeError:\n    n = 0\nanswer(n)"],
+        [f"try:\n    n = len(label('a', {LABELS!r}))\nexcept TypeError:\n    n = len(rows)\nanswer(n)"],
         "coverage",
         "went on without it",
     ),

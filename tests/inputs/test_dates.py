@@ -10,7 +10,17 @@ from delm_rlm.inputs.dates import periods
     [
         "2005-06-03",
         " 2005-06-03T23:59:59.123456789 ",
-        "2005-06-04T01:00:00+05:30",
+        "2005-06-03T01:00:00+05:30",
+        "2005/06/03 1:00:00 AM GMT+5:30",
+        "2005/06/03 11:00:00 PM GMT-4",
+        "03/Jun/2005 8:28 p. m.",
+        "2005. 06. 03.",
+        "03/cze/05 9:15 AM",
+        "3. Juni 2005",
+        "viernes, 3 de junio de 2005",
+        "3 июня 2005 г.",
+        "1117838570123456",
+        1117838570123456789,
         "2005-06-03 15:42:50,675",
         "2005-06-03 15:42:50 UTC",
         "2005-06-03 23:42:50 PST",
@@ -42,7 +52,14 @@ def test_spellings(value):
 
 @pytest.mark.parametrize("dtype", ["str", object, "category"])
 @pytest.mark.parametrize(
-    ("unit", "name"), [("day", "2024-12-30"), ("week", "2025-W01"), ("month", "2024-12"), ("year", "2024")]
+    ("unit", "name"),
+    [
+        ("day", "2024-12-30"),
+        ("week", "2025-W01"),
+        ("month", "2024-12"),
+        ("year", "2024"),
+        ("quarter", "2024-Q4"),
+    ],
 )
 def test_units_keep_the_index_and_the_gaps(unit, name, dtype):
     values = pd.Series([None, "2024-12-30", " ", "30 Dec 2024"], index=[9, 9, 1, 0], dtype=dtype)
@@ -83,3 +100,28 @@ def test_a_month_is_precise_enough_for_months():
 def test_nothing_is_guessed(value, cause):
     with pytest.raises(InputError, match=f"Column 'when'.*{cause}"):
         periods(pd.Series(["2024-01-01", value], name="when"), "day", None)
+
+
+def test_hours_are_as_written_whatever_their_offsets():
+    stamps = pd.Series(["2024-01-31T23:30:00-05:00", "31/01/2024 12:05 a. m.", "2024-02-01 0:10 GMT+5:30"])
+    assert periods(stamps, "hour").tolist() == ["2024-01-31 23:00", "2024-01-31 00:00", "2024-02-01 00:00"]
+
+
+def test_the_year_may_come_first():
+    with pytest.raises(InputError, match="--dayfirst or --yearfirst"):
+        periods(pd.Series(["24/05/09"]), "day")
+    assert periods(pd.Series(["24/05/09"]), "day", "year").tolist() == ["2024-05-09"]
+
+
+@pytest.mark.parametrize("value", ["Feb 29 10:00:01", "02-29 10:00:01.123"])
+def test_dates_with_no_year_have_periods_with_none(value):
+    values = pd.Series([value])
+    assert [periods(values, unit)[0] for unit in ("hour", "month", "quarter")] == ["02-29 10:00", "02", "Q1"]
+    for unit in ("week", "year"):
+        with pytest.raises(InputError, match="has no year"):
+            periods(values, unit)
+
+
+def test_month_names_are_read_in_one_language():
+    croatian = pd.Series(["3 listopada 2024", "5 siječnja 2025"])  # in Polish, the first is November
+    assert periods(croatian, "month").tolist() == ["2024-10", "2025-01"]

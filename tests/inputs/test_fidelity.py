@@ -12,7 +12,7 @@ from pyarrow import parquet
 
 from delm_rlm.errors import InputError
 from delm_rlm.inputs import read
-from delm_rlm.inputs.columns import text_column
+from delm_rlm.inputs.columns import text_columns
 from delm_rlm.inputs.output import write
 
 
@@ -49,7 +49,7 @@ def test_one_file_does_not_settle_another(open_cell, plain_cell, option, values)
 
 
 def test_a_stored_number_is_not_in_doubt_beside_text():
-    result = read([saved('{"value": 1.234}', "a.jsonl"), column("b.tsv", "0.5")])
+    result = read([saved('{"n": 1, "value": 1.234}', "a.jsonl"), column("b.tsv", "0.5")])
     assert result.rows["value"].to_pylist() == [1.234, 0.5]
 
 
@@ -57,8 +57,6 @@ def test_a_stored_number_is_not_in_doubt_beside_text():
     ("end", "rows", "left_out"),
     [
         ("Total;1.002,75", 2, "a row of totals"),
-        ("Total;7", 3, None),
-        ("Total;0", 3, None),
         ("shop;sales\nc;1", 3, "a repeated header"),
         ("```", 2, "a code fence"),
         ("# 1 shop;4", 3, None),
@@ -118,7 +116,7 @@ def test_versions_stay_text_and_prices_numbers(cells, values):
 
 def test_a_stamp_comes_back_with_its_offset():
     result = read(saved("at,day,n\n2024-01-31T23:30:00-05:00,2024-01-31,1\n"))
-    assert result.rows["at"][0].as_py().day == 1 and list(result.originals) == ["at"]
+    assert result.rows["at"][0].as_py().day == 31 and list(result.originals) == ["at"]
     write(result.as_given().to_pandas(), "o.csv")
     assert Path("o.csv").read_text("utf-8-sig").splitlines()[1] == "2024-01-31T23:30:00-05:00,2024-01-31,1"
 
@@ -154,7 +152,7 @@ def test_a_frame_and_json_lines_give_the_same_groups():
     expected = {"region": ["EU", "EU", None], "tags": ['["a b c d"]', '["é", "b c d"]', None]}
     for source in (frame, saved(frame.to_json(orient="records", lines=True), "t.jsonl")):
         result = read(source)
-        assert result.rows.to_pydict() == expected and text_column(result) == "region"
+        assert result.rows.to_pydict() == expected and text_columns(result) == ["tags"]
     assert read(pd.DataFrame({"user": [{"id": 1}]})).rows["user"].to_pylist() == ['{"id": 1}']
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from delm_rlm.errors import InputError
 from delm_rlm.inputs import File, formats, read, text
-from delm_rlm.inputs.columns import find_column, text_column
+from delm_rlm.inputs.columns import find_column, text_columns
 from delm_rlm.inputs.model import TEXT, digest
 
 
@@ -87,11 +87,13 @@ def test_a_file_named_twice_is_counted_once(folder):
     assert read([str(folder), "link.csv", f"{folder}/*.csv"]).rows.num_rows == 3
 
 
-def test_text_and_tables_do_not_mix(folder):
+def test_text_beside_tables_is_a_table_of_its_own(folder):
     (folder / "notes.md").write_text("# Notes\n\nline")
     assert read(folder / "notes.md").locate(2) == "notes.md, line 3"
-    with pytest.raises(InputError, match=r"notes\.md is text and a\.csv is a table"):
-        read(folder)
+    assert {name: table.is_text for name, table in read(folder).tables.items()} == {
+        "a+b": False,
+        "notes": True,
+    }
 
 
 def test_standard_input(monkeypatch):
@@ -190,11 +192,11 @@ def test_find_column():
 
 def test_text_column():
     table = {"name": ["Ann Lee", "Bo Park"], "n": [1, 2], "said": ["my card is lost", "我的卡还没有到怎么办"]}
-    assert text_column(read(pd.DataFrame(table))) == "said"
+    assert text_columns(read(pd.DataFrame(table))) == ["said"]
     with pytest.raises(InputError, match=r"'said', 'reply'.*--text"):
-        text_column(read(pd.DataFrame({**table, "reply": ["we sent a new one", None]})))
+        text_columns(read(pd.DataFrame({**table, "reply": ["we sent a new one", None]})))
     with pytest.raises(InputError, match="No column holds text"):
-        text_column(read(pd.DataFrame({"n": [1]})))
+        text_columns(read(pd.DataFrame({"n": [1]})))
 
 
 def test_a_stream_with_questions_as_column_names_is_a_table():

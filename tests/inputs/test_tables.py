@@ -48,6 +48,10 @@ FORMS = {
     "spaces": CLEAN.replace(",NA", ", NA ").replace(',"', ', "').replace("day", " day "),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "repeated header": CLEAN.replace("008", HEADER + "008"),
+    "units": CLEAN.replace("text\n", "text\n,date,EUR,\n"),
+    "footer": CLEAN + ",,,\nFor your records only.,,,\n\nPrinted 01/04/2024 9:15 am\n",
+    "amounts": CLEAN.replace("1234.5", '"$1,234.50"').replace("-2.25", "($2.25)"),
+    "signed amounts": EUROPEAN.replace("1.234,5", "+1 234,5 €").replace("-2,25", "2,25-"),
     "total": CLEAN + "Total,,1232.25,\n",
     "separate accents": CLEAN.replace("é", "e\u0301"),
     "typographic minus": CLEAN.replace("-2.25", "\u22122.25"),
@@ -115,7 +119,8 @@ def test_every_format_gives_the_same_rows(saved, tmp_path):
         (",text\n0,a\n1,b\n", [[0, "a"], [1, "b"]]),
         ("a,,c\nx,y,z\nu,v,w\n", [["x", "y", "z"], ["u", "v", "w"]]),
         ("a,b,\n1,x\n2,y\n", [[1, "x"], [2, "y"]]),
-        ("a,a\nx,y\n", [["x", "y"]]),
+        ("a,b,a\nx,y,z\n", [["x", "y", "z"]]),
+        ("a,a,a,b\nx,,y,z\n", [['["x", "y"]', "z"]]),
         ("Exported,2024-01-31\n\nn,text\n1,a\n2,b\n", [[1, "a"], [2, "b"]]),
         ("region,2023,2024\nnorth,5,6\n", [["north", 5, 6]]),
         ("kind,n\nTotal,1\nPart,2\nTotal,3\n", [["Total", 1], ["Part", 2], ["Total", 3]]),
@@ -145,9 +150,9 @@ def test_layouts(saved, content, rows):
         ("t.csv", bytes(range(256)) * 20, "binary"),
         ("t.csv.gz", gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
         ("t.parquet", CLEAN, "not a readable Parquet"),
-        ("t.xlsx", CLEAN, "not a readable workbook"),
+        ("t.xlsx", b"PK\x03\x04 cut", "damaged"),
+        ("t.xls", "<html><table>", "HTML or XML"),
         ("t.jsonl", '{"a": 1}\n\n{"a": \n', "line 3 is not valid JSON"),
-        ("t.json", '{"a": [{"x": 1}], "b": [{"y": 2}]}', r"several lists of records \(a, b\)"),
         ("t.json", "[]", "empty"),
         ("t.json", "[" * 5000, "nested too deeply"),
     ],
@@ -230,8 +235,7 @@ def test_sheets_are_united_only_when_their_columns_agree(tmp_path):
         "source": ["a.xlsx#Jan", "a.xlsx#Feb"],
     }
     path = workbook(tmp_path / "b.xlsx", Jan=january, Staff=[["name", "role"], ["x", "y"]])
-    with pytest.raises(InputError, match=r"Jan, Staff.*b\.xlsx#Jan"):
-        read(path)
+    assert list(read(path).tables) == ["Jan", "Staff"]
     assert read(f"{path}#Staff").rows.to_pylist() == [{"name": "x", "role": "y"}]
     with pytest.raises(InputError, match="no sheet 'Mar'"):
         read(f"{path}#Mar")

@@ -69,7 +69,7 @@ def test_a_stopped_run_is_resumed_only_if_its_tools_say_the_same(model, workspac
     model.plan("Q", "n = stock('nails')\nprint(n)", "answer(n)")
     answer = opened.ask("Q")
     assert (stopped.status, answer.value, answer.run == stopped.run) == ("failed", later, later == 10)
-    assert ('is not resumed, since the result of ["stock"' in caplog.text) == (later == 99)
+    assert ("is not resumed, since the result of stock(" in caplog.text) == (later == 99)
 
 
 @pytest.fixture
@@ -111,6 +111,17 @@ def test_the_user_can_say_once_that_a_model_is_the_same(model, other_server, wor
             workspace(same_model=name).tally("body", LABELS)
 
 
+def test_saying_so_in_error_harms_no_stored_row_and_can_be_taken_back(model, other_server, workspace, caplog):
+    def billing(size, **options):
+        return workspace(tickets(size), **options).tally("body", LABELS).counts["billing"]
+
+    there = {"base_url": other_server.endpoint.url}
+    assert [billing(30), billing(30, **there), billing(30, sub_extra={"user": "me"})] == [10, 30, 10]
+    assert caplog.messages[-1].endswith("--same-model sub")
+    assert [billing(33, **there, same_model="sub"), billing(30), billing(33)] == [13, 10, 13]
+    assert [billing(33, **there, same_model="sub#2"), billing(33)] == [33, 11]
+
+
 def test_a_url_that_never_answered_does_not_keep_a_name(model, other_server, workspace, cli):
     other_server.label = lambda _: Response.error(404, "no such model")
     with pytest.raises(NoAnswer):
@@ -141,7 +152,16 @@ def test_a_follow_up_is_reused_only_after_the_same_question(model, workspace):
 @pytest.mark.parametrize(
     ("question", "follows"),
     [
-        *((text, True) for text in ["What about April?", "How many of those are bugs?", "By region?"]),
+        *(
+            (text, True)
+            for text in [
+                "What about April?",
+                "April?",
+                "How many were in May?",
+                "How many of those are bugs?",
+                "By region?",
+            ]
+        ),
         *((text, True) for text in ["Break that down by month.", "The same for the North", "Und im März?"]),
         ("In March, how many tickets say that the app crashes?", False),
         ("How many of these tickets are about billing?", False),

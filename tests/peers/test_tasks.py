@@ -45,11 +45,11 @@ def test_code_that_passed_on_one_slice_runs_on_the_others_with_no_turn(model, wo
 
 
 def test_a_record_dropped_at_the_edge_of_a_slice_is_noticed(model, workspace):
-    lines = [f"{'?' if n == 10 else n} up" for n in range(30)]
+    lines = [f"{n} {'down' if n == 10 else 'up'}" for n in range(30)]
     model.plan("Q", "add_task('n', cell='answer(len(parse(r\"(?P<n>[0-9]+) up\")))', over=10)")
     model.plan("have ended", "answer(len(rows))")
     assert workspace(lines).ask("Q").value == 30
-    assert "line 11: ? up" in model.of("turn")[-1].last
+    assert "line 11: 10 down" in model.of("turn")[-1].last
 
 
 @pytest.mark.parametrize(

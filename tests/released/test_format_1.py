@@ -142,8 +142,17 @@ def test_the_same_turns_are_exported():
     assert turns(printed("export", "--all")) == turns(THEN["chats"])
 
 
-# A guess is asked again, and the local model needs a download. The other three are tested below.
-@pytest.mark.parametrize("case", without(COMMANDS, "guess", "local", "refused", "out", "before corrections"))
+@pytest.mark.parametrize("case", ["pattern", "pattern labels"])
+def test_a_repeated_pattern_counts_records_and_pays_only_for_those_that_have_grown(case, model, inputs):
+    assert run(COMMANDS[case], inputs)["counts"] == THEN["results"][case]["counts"]
+    assert set(model.rows_sent()) <= {"crash -- restarted --"}
+
+
+# A guess is asked again, and the local model needs a download. The others have tests of their own.
+_APART = "guess", "local", "refused", "out", "before corrections", "pattern", "pattern labels"
+
+
+@pytest.mark.parametrize("case", without(COMMANDS, *_APART))
 def test_a_repeated_command_is_free(case, model, inputs):
     then = outcome(THEN["results"][case])
     assert like(then, run(COMMANDS[case].removesuffix(" --fresh"), inputs)) == then
@@ -174,6 +183,15 @@ def test_the_file_that_out_wrote_takes_another_correction(model, inputs):
     edited.write_text(edited.read_text().replace("release 5 by phone,other", "release 5 by phone,billing"))
     result = run(f"tally corrected.csv {STRICT} --corrections edited.csv", inputs)
     assert (result["counts"], model.requests) == ({"billing": 11, "bug": 11, "other": 8}, [])
+
+
+def test_the_first_endpoint_that_reads_the_stored_work_is_told_that_it_now_has_it(model, inputs, caplog):
+    with Workspace(inputs / "tickets.csv", base_url=f"{model.endpoint.url}/mistyped") as mistyped:
+        mistyped.tally("body", ["billing", "bug", "other"], where="id < 0")
+    for told in (True, False):
+        caplog.clear()
+        run(f"tally tickets.csv {TOPICS}", inputs)
+        assert ("did not record where it reached sub" in caplog.text, model.requests) == (told, [])
 
 
 def test_a_new_tally_uses_the_stored_judgements(model, inputs):

@@ -9,14 +9,21 @@ import pytest
 from scripted import LABELS, numbered, rows_of, tickets
 
 from delm_rlm import InputError, Workspace
-from delm_rlm.tally import counting
+from delm_rlm.tally import selecting
 
-LOG = ["200 GET please refund", "500 GET crash", "  at frame 3", "500 PUT crash again", "404 GET thanks"]
+LOG = [
+    "200 GET please refund",
+    "500 GET crash",
+    "  at frame 3",
+    "500 PUT crash again",
+    "404 GET thanks",
+    "503 cut",
+]
 PATTERN = r"^(?P<status>\d+) (?P<verb>\w+) (?P<message>.*)"
 
 
 def test_blank_rows_and_rows_with_no_group_are_counted(model, workspace, monkeypatch):
-    monkeypatch.setattr(counting, "SLICE_ROWS", 50)
+    monkeypatch.setattr(selecting, "SLICE_ROWS", 50)
     table = tickets()
     table.loc[[0, 1], "body"] = [None, " \ufeff"]
     table.loc[[3, 4], "created"] = None
@@ -39,7 +46,7 @@ def test_a_pattern_makes_columns_and_keeps_lines_that_do_not_match(model, worksp
     result = ws.tally(pattern=PATTERN, by="verb")
     assert (result.counts, result.blank, result.unmatched) == ({"GET": 3, "PUT": 1}, 1, 1)
     result = ws.tally(labels=LABELS, pattern=PATTERN, where="status == 500", out=tmp_path / "out.jsonl")
-    assert (result.counts["bug"], set(model.rows_sent())) == (2, {"crash", "crash again"})
+    assert (result.counts["bug"], set(model.rows_sent())) == (2, {"crash at frame 3", "crash again"})
     assert pd.read_json(tmp_path / "out.jsonl", lines=True).verb.tolist() == ["GET", "PUT"]
 
 
@@ -98,7 +105,8 @@ def test_bad_options_name_their_cause_before_anything_is_paid(model, workspace, 
     ws = workspace()
     for options, cause in [
         ({"by": "regoin"}, "no column 'regoin'"),
-        ({"by": "created:hour"}, "day, week, month, year"),
+        ({"by": "created:decade"}, "day, week, month, quarter, year"),
+        ({"neighbours": -1}, "whole number"),
         ({"by": "region:month"}, "EU"),
         ({"where": "region = 'EU'"}, "not a pandas query"),
         ({"where": "region == EU"}, "no column 'EU'"),
@@ -137,7 +145,7 @@ def test_bad_usage_exits_2(cli, tickets_csv, arguments, cause):
 
 
 def test_a_filter_means_the_same_however_the_rows_are_sliced(workspace, monkeypatch):
-    monkeypatch.setattr(counting, "SLICE_ROWS", 50)
+    monkeypatch.setattr(selecting, "SLICE_ROWS", 50)
     ws = workspace()
     queries = [
         "id == id.max()",
@@ -164,7 +172,10 @@ def test_a_filter_reads_a_logs_dates_and_sizes(workspace):
     queries = ["ts >= '2026-03-02'", "ts.dt.day == 10", "size > 500", "size.between(5, 10)"]
     assert [ws.tally(pattern=pattern, where=query).rows for query in queries] == [2, 1, 1, 1]
     result = ws.tally(pattern=pattern, by="ts:month")
-    assert (result.counts, result.answer.scope[-1]) == ({"2026-03": 3}, "took each month of ts in UTC")
+    assert (result.counts, result.answer.scope[-1]) == (
+        {"2026-02": 1, "2026-03": 2},
+        "took each month of ts in UTC-08:00",
+    )
     for query, cause in [("size > '500'", "as text"), ("size == '-' or size > 5", "number and as text")]:
         with pytest.raises(InputError, match=cause):
             ws.tally(pattern=pattern, where=query)

@@ -30,6 +30,19 @@ def test_rows_that_moved_to_other_labels_are_an_error(model, workspace, in_place
 
 
 @pytest.mark.parametrize(
+    "part", [lambda df: df, lambda df: df[["id", "body"]], lambda df: df[df.id > 3].copy()]
+)
+def test_rows_that_moved_are_noticed_in_the_table_that_a_part_was_taken_from_and_after_edits(
+    model, workspace, part
+):
+    df = tickets(30)
+    opened = workspace(part(df))
+    df = df.assign(body=df.body.str.upper()).sort_values("body").reset_index(drop=True)
+    with pytest.raises(InputError, match="Make a new Workspace"):
+        opened.label("body", LABELS)
+
+
+@pytest.mark.parametrize(
     "change",
     [
         lambda df: df.sort_values("body"),
@@ -87,7 +100,7 @@ def test_a_packed_file_is_measured_before_it_is_held(tmp_path, monkeypatch):
     (path := tmp_path / "lines.gz").write_bytes(gzip.compress(b"line\n" * 1000))
     assert len(inputs.read(path).rows) == 1000
     monkeypatch.setattr(formats, "MAX_BYTES", 4000)
-    monkeypatch.setattr(formats, "read_all", None)
+    monkeypatch.setattr(formats.Reader, "read_all", None)
     with pytest.raises(InputError, match="larger than the limit"):
         inputs.read(path)
 

@@ -26,7 +26,7 @@ def _from_row(row: sqlite3.Row) -> Entry:
 
 class SharedContext:
     def __init__(self, store: Store, run: StoredRun) -> None:
-        self._store, self._input_rows = store, run.request.rows
+        self._store, self._request = store, run.request
         # Whether the clock has changed a value is found by running its code again: see `gate/stale.py`.
         self._facts = {name: value for name, value in run.facts.items() if name != "clock"}
         self._scope = run.scope
@@ -84,4 +84,7 @@ class SharedContext:
 
     def basis(self, entry: Entry) -> Basis:
         entries = [*self.beneath(entry), entry]
-        return Basis(entries, self.evidence(entries), self._input_rows)
+        return self.basis_of(entries, self.evidence(entries))
+
+    def basis_of(self, entries: list[Entry], evidence: list[Evidence]) -> Basis:
+        return Basis(entries, evidence, self._request.rows, self._request.tables)

@@ -1,6 +1,6 @@
 """What the shared context is made of: entries, and the evidence that they rest on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, TypeVar, get_args
 
@@ -69,6 +69,8 @@ class Entry:
     """What must hold for it to be read. The gate adds those of all that it rests on."""
     is_pinned: bool = False
     """Peers see its gist whole, and under no title."""
+    is_of_format_1: bool = False
+    """It is made again as that release made it: a record is one line, and a list is one value."""
     task: str = ""
     root_task: str = ""
     peer: str = ""
@@ -103,6 +105,11 @@ class Evidence(Tagged):
         return ()
 
     @property
+    def needs_order(self) -> bool:
+        """It holds only for the input's rows as they stand, so no probe can change them."""
+        return False
+
+    @property
     def status(self) -> Status:
         """The best that a value can be if it rests on this."""
         return "verified"
@@ -123,6 +130,11 @@ class Basis:
     entries: Sequence[Entry]
     evidence: Sequence[Evidence]
     input_rows: int
+    tables: Mapping[str, int] = field(default_factory=dict)
+    """The rows of each, if the input has several."""
+
+    def size_of(self, table: str) -> int:
+        return self.tables.get(table, self.input_rows)
 
     def of(self, kind: type[E]) -> list[E]:
         return [each for each in self.evidence if isinstance(each, kind)]

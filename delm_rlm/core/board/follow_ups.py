@@ -8,6 +8,8 @@ _FOLLOWS = re.compile(
     r"""^\W*(and|but|or|so|then|now|also|only|just|same|again|ok|okay|no|exclud\w+|without)\b
     | ^\W*((what|how)\ about|what\ if|y|pero|et|mais|und|aber|nur|e|ma|а|и)\b | ^\W*(那|では)
     | ^\W*(why|(for|in|by|per)(\ \w+){1,3})\W*$
+    | ^\W*(how\ many\ (were|was|are)\ (in|for|from|left)\b)
+    | ^(\d{4}|q\d|(jan|febr)uary|march|april|may|june|july|august|(sept|nov|dec)ember|october)\?$
     | ^\W*(\w+\ ){0,3}(it|they|them|their|those)\b
     | \b(instead|as\ well|too\W*$|the\ (rest|others|former|latter|same)\W*$|same\ (for|but|question|thing)\b)
     | \b(previous|last|earlier|above|that|your)\ (answer|question|result|figure|number|count|total|list|one)\b

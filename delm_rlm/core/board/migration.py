@@ -16,6 +16,7 @@ _RENAMES = """
 _STATEMENTS = (
     "CREATE TABLE habits (model TEXT PRIMARY KEY ON CONFLICT REPLACE, spec TEXT NOT NULL)",
     "ALTER TABLE definitions ADD COLUMN borrowed TEXT NOT NULL DEFAULT '[]'",
+    "ALTER TABLE definitions ADD COLUMN neighbours INTEGER NOT NULL DEFAULT 0",
     """CREATE TABLE run_premises (
         run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, name TEXT NOT NULL, value TEXT NOT NULL,
         PRIMARY KEY (run, name) ON CONFLICT REPLACE)""",
@@ -86,7 +87,7 @@ def _convert_entries(db: sqlite3.Connection, run: str, settings: Json) -> None:
         entry = json.loads(spec)
         evidence = _evidence(db, entry, settings)
         entry["root_task"], entry["is_pinned"] = entry.pop("family"), bool(entry["question"])
-        entry["premises"] = _premises(db, run, entry, settings)
+        entry["premises"], entry["is_of_format_1"] = _premises(db, run, entry, settings), True
         if entry.pop("planned"):  # a tally's, which is made again from its plan and not from cells
             entry |= {"cells": [], "listed": False, "gist": entry["shape"]}
         # The blob is a line of JSON, and then the tables of judged rows, which stay as they are.
@@ -128,7 +129,7 @@ def _premises(db: sqlite3.Connection, run: str, entry: Json, settings: Json) -> 
     request = json.loads(db.execute("SELECT request FROM runs WHERE id = ?", [run]).fetchone()[0])
     if entry["kind"] == "CONSTRAINT":
         question = "\n".join(each["text"] for each in request["questions"])
-    if request["plan"] and request["plan"]["where"]:
+    if request["plan"]:  # counted again, for free, from rows as they are read now
         premises["selection"] = "unknown"
     # Nobody watched whether its code read the clock, so it is run again if it may have.
     if not entry["planned"] and re.search("(?i)now|today|time|date", json.dumps(entry["cells"])):

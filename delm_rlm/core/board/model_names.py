@@ -28,10 +28,35 @@ def stored_name(store: Store, target: Target, same_as: Collection[str]) -> str:
             about = {"identity": target.identity, "name": target.name, "origin": target.origin}
             store.insert("models", **about, own_name=own, stored_name=own)
         for name in (name for name in same_as if plain_name(name) == target.name):
-            if not (same := store.scalar("SELECT stored_name FROM models WHERE own_name = ?", [name])):
-                raise InputError(f"--same-model: the store has no {name}. It has {', '.join(sorted(taken))}.")
-            store.run("UPDATE models SET stored_name = ? WHERE identity = ?", [same, target.identity])
+            _say_same(store, target, name, taken)
         return str(store.scalar("SELECT stored_name FROM models WHERE identity = ?", [target.identity]))
+
+
+def _say_same(store: Store, target: Target, name: str, known: set[str]) -> None:
+    """Its own name takes that back."""
+    if not (rows := store.run("SELECT * FROM models WHERE own_name = ?", [name])):
+        raise InputError(f"--same-model: the store has no {name}. It has {', '.join(sorted(known))}.")
+    same = rows[0]["stored_name"]
+    if rows[0]["identity"] == target.identity and same != name:
+        mixed = "instr(json_extract(premises, '$.models'), json_quote(?))"
+        store.run(f"UPDATE entries SET retired = 1 WHERE {mixed}", [same])
+        same = name
+    store.run("UPDATE models SET stored_name = ? WHERE identity = ?", [same, target.identity])
+
+
+def own_name(store: Store, target: Target) -> str:
+    """Its judgements keep this one, so that they can be told apart again."""
+    return str(store.scalar("SELECT own_name FROM models WHERE identity = ?", [target.identity]))
+
+
+def inherits_from_format_1(store: Store, target: Target) -> bool:
+    """For a model that is not known yet."""
+    is_first = not store.scalar("SELECT 1 FROM models WHERE own_name = ?", [target.name])
+    old_runs = (
+        "SELECT 1 FROM runs WHERE json_extract(result, '$.format') = 1 "
+        "AND json_extract(settings, '$.sub') = ?"
+    )
+    return is_first and bool(store.scalar(old_runs, [target.name]))
 
 
 def is_known(store: Store, target: Target) -> bool:
@@ -49,9 +74,13 @@ def aliases(store: Store, name: str) -> list[str]:
 
 
 def namesakes(store: Store, name: str) -> dict[str, str]:
-    """The other models of the same plain name, newest first, each with where it was reached."""
-    query = "SELECT own_name, origin FROM models WHERE name = ? AND stored_name != ? ORDER BY rowid DESC"
-    return {row["own_name"]: row["origin"] for row in store.run(query, [plain_name(name), name])}
+    """The other models of the same plain name, each with where it was reached. The likeliest come first."""
+    rows = store.run(
+        "SELECT own_name, origin FROM models WHERE name = :plain AND stored_name != :name "
+        "ORDER BY origin IN (SELECT origin FROM models WHERE own_name = :name) DESC, rowid DESC",
+        {"plain": plain_name(name), "name": name},
+    )
+    return {row["own_name"]: row["origin"] for row in rows}
 
 
 def why_not_reused(store: Store, what: str, namesakes_by_name: dict[str, str]) -> str:
@@ -61,7 +90,9 @@ def why_not_reused(store: Store, what: str, namesakes_by_name: dict[str, str]) -
         now, then = (
             store.scalar("SELECT origin FROM models WHERE own_name = ?", [each]) for each in (name, other)
         )
-        how = f"at {then}, not {now}" if then != now else "by another URL or with other --extra fields"
+        how = (
+            f"at {then}, not {now}" if then != now else "there with other --extra fields, or by another path"
+        )
         causes.append(f"{plain_name(name)} was then reached {how}")
     return (
         f"{what} will be paid for again, since the model may be another: {'; '.join(causes)}. "

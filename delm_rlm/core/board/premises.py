@@ -16,8 +16,6 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 Premises = dict[str, str]
-UNKNOWN = "unknown"
-"""The value of a premise that format 1 did not record, which is never a fact."""
 
 # Joined to a query's other conditions: a fresh run reads only what its own workspace wrote.
 UNLESS_FRESH = "(NOT :fresh OR workspace = :workspace)"

@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from delm_rlm.core.board.premises import Premises
 from delm_rlm.core.board.store import Store
@@ -15,7 +15,7 @@ from delm_rlm.errors import InputError
 from delm_rlm.values import digest
 
 _LATEST_FIRST = "ORDER BY coalesce(ended, started) DESC"
-_NEW_FIELDS = ("after",)
+_NEW_FIELDS = ("after", "tables", "header", "footer")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,9 @@ class Question:
 
 def _spec(stored: Any) -> dict[str, Any]:
     """Keys are made from this, so a field that format 1 lacked is left out while it has no value."""
-    return asdict(stored, dict_factory=lambda items: {k: v for k, v in items if v or k not in _NEW_FIELDS})
+    return asdict(
+        stored, dict_factory=lambda items: {k: v for k, v in items if v or v == 0 or k not in _NEW_FIELDS}
+    )
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Request:
     rows: int
     is_text: bool
     notices: list[str]
+    tables: dict[str, int] = field(default_factory=dict)
+    """The rows of each, if the input has several."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,10 @@ class RunSettings:
     attempts: int = 1
     max_turns: int = 10
     max_depth: int = 2
-    dayfirst: bool | None = None
+    dayfirst: bool | Literal["year"] | None = None
     decimal: str | None = None
+    header: str | None = None
+    footer: int | None = None
     local: bool = False
     """The embedded model labels the rows."""
     # An evaluation's switches. `assembly.py` acts on them.

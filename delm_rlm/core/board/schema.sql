@@ -70,7 +70,8 @@ CREATE INDEX replies_by_key ON replies (prompt_hash);
 CREATE TABLE definitions (
     id TEXT NOT NULL, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, input TEXT NOT NULL,
     location TEXT NOT NULL, workspace TEXT NOT NULL, name TEXT NOT NULL, spec TEXT NOT NULL,
-    example TEXT NOT NULL, time REAL NOT NULL, borrowed TEXT NOT NULL DEFAULT '[]'
+    example TEXT NOT NULL, time REAL NOT NULL, borrowed TEXT NOT NULL DEFAULT '[]',
+    neighbours INTEGER NOT NULL DEFAULT 0
 );
 
 -- `identity` is a hash of a model's name, URL and extra fields. Its work is kept under `stored_name`, which is

@@ -19,6 +19,12 @@ from delm_rlm.core.run import Run
 from delm_rlm.core.syntax import syntax_tree
 from delm_rlm.core.trace import Step, by_cell
 
+# Where no probe can tell, these are taken to reach every column.
+_UNNAMED_ROUTES = {
+    *("iloc", "iat", "columns", "values", "to_numpy", "to_dict", "to_csv", "itertuples", "iterrows", "items"),
+    *("context", "filter", "select_dtypes", "getattr", "apply", "T"),
+}
+
 
 async def check_by_user(run: Run, number: int, value: Any) -> None:
     question = run.questions[number].text
@@ -80,12 +86,14 @@ class Checks:
             if (step.shows_time and step.cell < draft.step.cell) or (step.has_read_clock and not draft.steps):
                 timed.append("run")
         premises = entry.premises | self._run.stored.premises(*timed)
-        draft.entry = replace(entry, missing=self._missing(entry), premises=premises)
+        # Rows that were refused stay missing even if later code steps around them.
+        missing = [why for step in self._notebook.steps for why in step.missing]
+        draft.entry = replace(entry, missing=missing[-1:], premises=premises)
 
     def _basis(self, draft: Draft) -> Basis:
         beneath = self._context.beneath(draft.entry)
         evidence = [*self._context.evidence(beneath), *draft.evidence]
-        return Basis([*beneath, draft.entry], evidence, len(self._run.input.rows))
+        return self._context.basis_of([*beneath, draft.entry], evidence)
 
     async def _watch(self, draft: Draft, probed: ProbedValue) -> None:
         """The hard rules on a computed value, and its findings."""
@@ -102,13 +110,31 @@ class Checks:
         found += findings.on_typed(figures, printed, steps, self._notebook.steps, given)
         found += self._flow.put_back(steps)
         names = [name for each in self._run.closed_sets(self._trace) for name in each]
-        if typed.is_prose(
-            draft.value, entry.code, " ".join([given, *self._run.input.rows.column_names, *names])
-        ):
+        names += [
+            name for each in self._run.input.each_table for name in (each.name, *each.rows.column_names)
+        ]
+        if typed.is_prose(draft.value, entry.code, " ".join([given, *names])):
             if figures:
                 raise Rejection("derived", f"its figure {typed.listed(figures)} is typed in. Compute it.")
             draft.is_prose, entry = True, replace(entry, status=weakest([entry.status, "supported"]))
-        draft.entry = replace(entry, code_findings=found)
+        missing = [*entry.missing, *await self._ambiguous(entry, probed)]
+        draft.entry = replace(entry, code_findings=found, missing=missing)
+
+    async def _ambiguous(self, entry: Entry, probed: ProbedValue) -> list[str]:
+        """The messages of such columns that the code names, or reaches in any other way."""
+        columns = [each for table in self._run.input.each_table for each in table.ambiguous.items()]
+        nodes = ast.walk(syntax_tree(entry.code)) if columns else ()
+        words = {
+            str(getattr(n, "attr", None) or getattr(n, "id", None) or getattr(n, "value", "")) for n in nodes
+        }
+        reached = []
+        for number, (name, message) in enumerate(columns):
+            moves = name in words or await probed.moves(
+                f"ambiguous {number} swapped", f"ambiguous {number} blank"
+            )
+            may_move = moves is None and (words & _UNNAMED_ROUTES or name in entry.code)
+            reached += [message] * bool(moves or may_move)
+        return reached
 
     async def _judge(self, draft: Draft) -> None:
         basis = self._basis(draft)
@@ -116,15 +142,6 @@ class Checks:
         if draft.question is not None:
             await check_by_user(self._run, draft.question, draft.value)
         await review.of_draft(self._run, self._notebook, draft, basis)
-
-    def _missing(self, entry: Entry) -> list[str]:
-        """Rows that were refused stay missing even if later code steps around them."""
-        missing = [why for step in self._notebook.steps for why in step.missing]
-        named = {
-            getattr(n, "attr", None) or getattr(n, "value", None) for n in ast.walk(syntax_tree(entry.code))
-        }
-        ambiguous = [message for column, message in self._run.input.ambiguous.items() if column in named]
-        return [*missing[-1:], *ambiguous]
 
     def _cited(self, draft: Draft, entry: Entry) -> Entry:
         """What an answer puts in quotation marks is checked like what it cites."""
@@ -164,7 +181,7 @@ class Checks:
             return None
         cited = [quote.text for each in basis.entries for quote in each.quotes]
         evidence = [draft.asked, *basis.describe(), *cited, *(each.code for each in basis.entries[:-1])]
-        evidence += [_settings(entry.code), str(basis.input_rows)]
+        evidence += [_settings(entry.code), *map(str, [basis.input_rows, *basis.tables.values()])]
         if draft.steps:
             gist.check_names(entry.gist, draft.value, self._run.input, self._run.closed_sets(self._trace))
             return gist.check_numbers(entry.gist, [*evidence, gist.numbers_of(draft.value)])

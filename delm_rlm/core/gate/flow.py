@@ -226,7 +226,7 @@ class Flow:
             if step.cell != cell:
                 given |= wanted & self.reserved
                 # Built-in names were put back in between. Only added columns and shared entries outlive that.
-                wanted, cell = wanted - (self.reserved - {"rows", "shared", "unfold"}), step.cell
+                wanted, cell = wanted - (self.reserved - {"rows", "tables", "shared", "unfold"}), step.cell
             if self._writes[step] & wanted:
                 chosen.append(step)
                 wanted = (wanted - _replaces(self.trees[step])) | self._uses[step]

@@ -52,7 +52,8 @@ def check_names(gist: str, value: Any, input: Input, closed_sets: Iterable[Seque
     if not 0 < len(names) <= 10 or not all(isinstance(name, str) and not is_named(name) for name in names):
         return
     kinds = [each for each in closed_sets if names[0] in each]
-    for column in () if input.is_text else input.rows.slice(0, 100_000).columns:
+    tables = (table.rows.slice(0, 100_000) for table in input.each_table if not table.is_text)
+    for column in (column for table in tables for column in table.columns):
         if column.type == TEXT and pc.index(column, names[0]).as_py() >= 0:
             kinds.append(pc.unique(column).drop_null()[:_MOST_NAMES].to_pylist())
     for rival in (name for kind in kinds for name in kind if name.strip() and is_named(name)):

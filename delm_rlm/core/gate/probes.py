@@ -23,7 +23,8 @@ class Probes:
     """In the kernel of the replay. Each probe runs when it is first asked for, and serves all proposals."""
 
     def __init__(self, run: Run, replayed: Notebook) -> None:
-        self._notebook, self._steps, rows = replayed, list(replayed.steps), run.input.rows
+        self._notebook, self._steps = replayed, list(replayed.steps)
+        rows = max((table.rows for table in run.input.each_table), key=len)
         self._size = max(1, min(PROBED_ROWS, MOST_BYTES * len(rows) // max(1, rows.nbytes)))
         self.is_whole = len(rows) <= self._size
         # An entry that was read stays as it is, so rows must keep the index that pairs them with it.
@@ -31,6 +32,7 @@ class Probes:
         self._is_on = (
             len(rows) > 1 and replayed.trace.task.rows is None and (self.is_whole or not self._reads)
         )
+        self._is_on &= not any(each.needs_order for step in self._steps for each in step.evidence)
         self._results: dict[tuple[str, int], Probed] = {}
 
     async def run(self, change: str, seed: int = 0) -> Probed:

@@ -90,12 +90,12 @@ def find(quote: str, text: str) -> tuple[int, int] | None:
 
 
 def in_input(quote: str, input: Input) -> Quote | None:
-    for first, last in input.spans:
+    for table, (first, last) in ((each, span) for each in input.each_table for span in each.spans):
         for start in range(first, last, _ROWS_AT_ONCE):
-            text = input.text(start, min(start + _ROWS_AT_ONCE + _OVERLAP, last))
+            text = table.text(start, min(start + _ROWS_AT_ONCE + _OVERLAP, last))
             if span := find(quote, text):
                 row = start + text.count("\n", 0, span[0])
-                return Quote.of(text, span, input.locate(row), row)
+                return Quote.of(text, span, table.locate(row), row)
     return None
 
 

@@ -67,7 +67,7 @@ async def reproduced(
                 clean,
             )
             return
-        clean.trace.is_watched = watched
+        clean.trace.is_watched, clean.trace.is_of_format_1 = watched, entry.is_of_format_1
         await _run_cells(clean, entry.cells)
         if (last := clean.steps[-1]).error or entry.proposal >= len(last.proposals):
             raise Rejection(

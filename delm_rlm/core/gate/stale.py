@@ -4,7 +4,7 @@ import ast
 from dataclasses import replace
 
 from delm_rlm import values
-from delm_rlm.core.board.entries import Basis, Entry
+from delm_rlm.core.board.entries import Entry
 from delm_rlm.core.board.premises import broken
 from delm_rlm.core.gate import findings, replay, typed
 from delm_rlm.core.gate.flow import without_asides
@@ -84,10 +84,8 @@ class Refresher:
 
     def _has_same_scope(self, entry: Entry, steps: list[Step]) -> bool:
         now = [each for step in steps for each in step.evidence]
-        size = len(self._run.input.rows)
-        return (
-            Basis([entry], now, size).scope() == Basis([entry], self._context.evidence([entry]), size).scope()
-        )
+        then = self._context.evidence([entry])
+        return self._context.basis_of([entry], now).scope() == self._context.basis_of([entry], then).scope()
 
 
 def _route(entry: Entry) -> str:

@@ -128,6 +128,7 @@ _reserved: dict[str, Any] = {}
 def start(namespace: dict[str, Any]) -> None:
     setup = guest.call("setup", Message({})).data
     DATA.select(setup["rows"])
+    DATA.is_of_format_1 = setup["is_of_format_1"]
     for module, names in setup["modules"]:
         _reserved.update({name: getattr(importlib.import_module(module), name) for name in names})
     guest.around_cells = Ledger(_reserved).watching if setup["is_watched"] else None
@@ -137,15 +138,26 @@ def start(namespace: dict[str, Any]) -> None:
 def start_namespace(namespace: dict[str, Any]) -> None:
     namespace.update(_HELPERS)
     namespace.pop("rows", None)
+    namespace.pop("tables", None)
+
+
+def _with_added_columns(rows: pd.DataFrame, left: Any) -> pd.DataFrame:
+    fresh = rows.copy(deep=False)
+    if isinstance(left, pd.DataFrame) and left.index.is_(rows.index) and left.columns.is_unique:
+        for column in left.columns.difference(fresh.columns, sort=False):
+            fresh[column] = left[column]
+    return fresh
 
 
 def begin_cell(namespace: dict[str, Any], names_context: bool) -> None:
-    """Undo what earlier cells did to the built-in names. Columns added to `rows` stay if no row moved."""
-    fresh, left = DATA.rows.copy(deep=False), namespace.get("rows")
-    if isinstance(left, pd.DataFrame) and left.index.is_(DATA.rows.index) and left.columns.is_unique:
-        for column in left.columns.difference(fresh.columns, sort=False):
-            fresh[column] = left[column]
-    namespace.update(_reserved, rows=fresh)
+    """Undo what earlier cells did to the built-in names. Columns added to a table stay if no row moved."""
+    left = namespace.get("tables")
+    left = left if isinstance(left, dict) else {}
+    left = dict.fromkeys(DATA.tables, namespace.get("rows")) if DATA.only else left
+    tables = {name: _with_added_columns(table.rows, left.get(name)) for name, table in DATA.tables.items()}
+    namespace.update({"tables": tables} | _reserved)
+    if DATA.only:
+        (namespace["rows"],) = tables.values()
     if names_context:
         namespace["context"] = DATA.context()
     shared.copies.clear()

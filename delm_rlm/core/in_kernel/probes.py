@@ -14,7 +14,7 @@ from delm_sandbox import Message, guest
 
 from delm_rlm import values
 from delm_rlm.core.in_kernel import names
-from delm_rlm.core.in_kernel.input import DATA
+from delm_rlm.core.in_kernel.input import DATA, Table
 from delm_rlm.core.in_kernel.ledger.seen import is_text, listed
 
 MOST_SPELLINGS = 1000
@@ -24,13 +24,18 @@ Rewritten = tuple[Any, str] | None
 
 def run(cells: list[list[str]], change: str, size: int, keeps_index: bool, seed: int) -> None:
     """Tells the host each proposal's digest, by statement. It stops at a statement that fails."""
-    rows, about = _at_most(DATA.whole, size), ""
-    if rewrite := _REWRITES.get(change):
-        rows, about = _rewritten(rows, rewrite, "\n".join(map("\n".join, cells)))
-        if not about:
-            return
-    rows = _chosen(rows, change)
-    DATA.use(rows if keeps_index else rows.reset_index(drop=True), probe=change)
+    source, changes = "\n".join(map("\n".join, cells)), list[str]()
+    largest = max(DATA.tables.values(), key=lambda table: len(table.whole))
+    for table in DATA.tables.values():
+        # Only one is sampled, so that its rows still find their partners in the others.
+        rows = _at_most(table.whole, size) if table is largest else table.whole
+        if (rewrite := _REWRITES.get(change)) and not table.is_text:
+            rows, about = _rewritten(rows, rewrite, source)
+            changes += [about] * bool(about)
+        rows = _chosen(_read_otherwise(rows, table, change), change)
+        DATA.use(table, rows if keeps_index else rows.reset_index(drop=True), rows.index.to_numpy(), change)
+    if change in _REWRITES and not changes:
+        return
     random.seed(seed)
     np.random.seed(seed)
     proposed: list[list[Any]] = []
@@ -43,7 +48,7 @@ def run(cells: list[list[str]], change: str, size: int, keeps_index: bool, seed:
             for code in cell:
                 proposed.append([])
                 exec(code, namespace)  # the replay has just run it, so the policy has passed it
-    guest.call("probed", Message({"outcomes": proposed, "about": about}))
+    guest.call("probed", Message({"outcomes": proposed, "about": "; ".join(changes)}))
 
 
 def _at_most(rows: pd.DataFrame, size: int) -> pd.DataFrame:
@@ -65,10 +70,22 @@ def _chosen(rows: pd.DataFrame, change: str) -> pd.DataFrame:
     return rows.iloc[chosen.get(change, slice(None))]
 
 
+def _read_otherwise(rows: pd.DataFrame, table: Table, change: str) -> pd.DataFrame:
+    """For "ambiguous 0 swapped" and the like: the first such column, with its day and month swapped."""
+    if not change.startswith("ambiguous"):
+        return rows
+    _, number, how = change.split()
+    owner, name = [(each, name) for each in DATA.tables.values() for name in each.ambiguous][int(number)]
+    if owner is not table:
+        return rows
+    swapped = rows[name].str.replace(r"^(\d\d?)([-/.])(\d\d?)\b", r"\3\2\1", regex=True)
+    return rows.assign(**{name: swapped.where(swapped.isna() | (how == "swapped"))})
+
+
 def _rewritten(rows: pd.DataFrame, rewrite: Callable[[Any, str], Rewritten], code: str) -> tuple[Any, str]:
     """With new values in the columns that the code mentions, and words on those that have changed."""
     changed, about = rows.copy(deep=False), []
-    for name, column in () if DATA.is_text else rows.items():
+    for name, column in rows.items():
         if re.search(rf"\b{re.escape(str(name))}\b", code) and (made := rewrite(column, code)):
             changed[name] = made[0]
             about.append(f"{name} has {made[1]}")

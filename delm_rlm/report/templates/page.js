@@ -13,7 +13,7 @@ function addRow(body, rows, at) {
   const line = body.insertRow();
   const add = (text, className = "") => Object.assign(line.insertCell(), { textContent: text, className });
   add(rows.row[at] || "", "n faint");
-  if (rows.groups.length) add(rows.groups[rows.group[at]]);
+  if (rows.groups.length) add([rows.group[at]].flat().map((group) => rows.groups[group]).join(", "));
   const label = add(rows.labels[rows.label[at]]);
   if (rows.mark[at]) {
     const [className, textContent] = MARKS[rows.mark[at]];
@@ -42,7 +42,7 @@ function setUp(browser) {
     if (words) rows.lower ??= rows.text.map((text) => text.toLowerCase());
     const chosen = [label, group, mark].filter((select) => select.value).map((select) => [rows[select.name], Number(select.value)]);
     matches = [...rows.text.keys()].filter(
-      (at) => chosen.every(([column, value]) => column[at] === value) && (!words || rows.lower[at].includes(words)),
+      (at) => chosen.every(([column, value]) => column[at] === value || column[at].includes?.(value)) && (!words || rows.lower[at].includes(words)),
     );
     found.textContent = `${matches.length.toLocaleString("en")} of ${rows.text.length.toLocaleString("en")} rows`;
     body.replaceChildren();

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from delm_rlm.core.board.record import Turn
+from delm_rlm.inputs import Input
 from delm_rlm.toolkits.semantic.definition import Definition
 
 _RUN = 5
@@ -14,7 +15,7 @@ _RUN = 5
 _MOST_PHRASES, _ROWS_AT_ONCE = 500, 500
 
 
-def borrowed(definition: Definition, rows: pa.Table, turns: Sequence[Turn]) -> list[str]:
+def borrowed(definition: Definition, input: Input, turns: Sequence[Turn]) -> list[str]:
     """Fewer words count too, if a model had read them, or if its code put them there."""
     read, typed = _plain(turn.prompt for turn in turns), _plain(turn.reply for turn in turns)
     texts = [
@@ -28,13 +29,13 @@ def borrowed(definition: Definition, rows: pa.Table, turns: Sequence[Turn]) -> l
         for phrase in (" ".join(words[at : at + size]) for at in range(len(words) - size + 1))
         if size == _RUN or f" {phrase} " in read or phrase not in typed
     )
-    return found_in(rows, list(phrases)[:_MOST_PHRASES])
+    return found_in(input, list(phrases)[:_MOST_PHRASES])
 
 
-def found_in(rows: pa.Table, phrases: Sequence[str]) -> list[str]:
+def found_in(input: Input, phrases: Sequence[str]) -> list[str]:
     """Case, spacing and punctuation do not matter."""
     missing = set(phrases)
-    for column in rows.columns:
+    for column in (column for table in input.each_table for column in table.rows.columns):
         while missing and len(column) and column.type in (pa.string(), pa.large_string()):
             # Common words are in the first rows. Only for the others are all rows searched.
             text, column = _plain(column[:_ROWS_AT_ONCE].drop_null().to_pylist()), column[_ROWS_AT_ONCE:]

@@ -15,6 +15,7 @@ from delm_rlm.core.gate.findings import Ledger
 from delm_rlm.core.in_kernel.ledger.seen import Remark, resembling
 from delm_rlm.core.rejection import Rejection
 from delm_rlm.core.trace import Step, Trace
+from delm_rlm.inputs import Input
 from delm_rlm.ranges import positions
 from delm_rlm.toolkits.semantic.evidence import Judged
 from delm_rlm.toolkits.tables.evidence import Parsed
@@ -42,12 +43,15 @@ def check(trace: Trace, steps: Sequence[Step], basis: Basis) -> list[str]:
         trace.warnings.once("coverage", NO_ROWS)
     if not Ledger(steps).of("cut"):  # rows that a filter has chosen may lie anywhere
         return []
-    left_out = np.concatenate([np.arange(0), *(e.unmatched_rows for e in own if isinstance(e, Parsed))])
-    records = np.setdiff1d(np.arange(basis.input_rows), left_out)
-    slices: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+    slices: dict[tuple[str, str], dict[str, np.ndarray]] = defaultdict(dict)
     for call in (call for call in calls if len(call.rows) and not call.sampled):
-        slices[call.definition][call.texts] = call.rows if call.located else np.full(len(call.rows), -1)
-    misfits = [each for parts in slices.values() for each in _misfits(list(parts.values()), records)]
+        rows = call.rows if call.located else np.full(len(call.rows), -1)
+        slices[call.definition, call.table_name][call.texts] = rows
+    misfits: list[tuple[int, str]] = []
+    for (_, table), parts in slices.items():
+        left_out = [e.unmatched_rows for e in own if isinstance(e, Parsed) and e.table_name == table]
+        records = np.setdiff1d(np.arange(basis.size_of(table)), np.concatenate([np.arange(0), *left_out]))
+        misfits += _misfits(list(parts.values()), records)
     for size, misfit in misfits[:1]:
         if size <= SLIP:
             raise Rejection("coverage", f"{misfit} {_ADVICE}")
@@ -90,8 +94,21 @@ def _misfits(parts: list[np.ndarray], records: np.ndarray) -> Iterator[tuple[int
                 yield start - stop, describe_gap(records[stop:start])
 
 
-def locate(table: pa.Table, rows: np.ndarray, texts: pa.ChunkedArray) -> tuple[bool, int | None]:
-    """Whether the index gives positions in the input, and any length that the texts were cut to."""
+def locate(input: Input, rows: np.ndarray, texts: pa.ChunkedArray) -> tuple[str, bool, int | None]:
+    """Of several tables, the texts' own; whether the index gives positions in it; and any length cut to."""
+    for table in input.each_table:
+        located, cut_to = _locate_in(table.rows, rows, texts)
+        if located:
+            return table.name * bool(input.tables), True, cut_to
+    sample = pc.unique(texts.drop_null()[:20])
+    for table in input.tables.values() if len(sample) else ():
+        columns = (column for column in table.rows.columns if column.type == sample.type)
+        if any(pc.count_distinct(c.filter(pc.is_in(c, sample))).as_py() == len(sample) for c in columns):
+            return table.name, False, None
+    return "", False, None
+
+
+def _locate_in(table: pa.Table, rows: np.ndarray, texts: pa.ChunkedArray) -> tuple[bool, int | None]:
     if not len(rows) or rows.min() < 0 or rows.max() >= len(table):
         return False, None
     cut: Counter[int] = Counter()
@@ -100,7 +117,11 @@ def locate(table: pa.Table, rows: np.ndarray, texts: pa.ChunkedArray) -> tuple[b
             list(map(str, table.slice(int(rows[at]), 1).to_pylist()[0].values())),
             texts[int(at)].as_py(),
         )
-        source, words = " ".join(cells).casefold(), re.findall(r"\w+", (text or "")[:500].casefold())
+        first_line = (text or "")[:500].partition("\n")[0]  # a record may go on in later rows
+        source, words = (
+            " ".join([*cells, *table.column_names]).casefold(),
+            re.findall(r"\w+", first_line.casefold()),
+        )
         if sum(word in source for word in words) < 0.8 * len(words):
             return False, None
         if (

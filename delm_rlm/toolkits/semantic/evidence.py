@@ -30,7 +30,14 @@ class Judged(Evidence, kind="judged"):
     embedded: bool
     marks: np.ndarray | None = None
     """Each row's part in an audit: see `audits.py`. Format 1 had none."""
+    table_name: str = ""
+    """If the input has several, and the texts were found in one."""
+    neighbours: int = 0
     position = 20
+
+    @property
+    def needs_order(self) -> bool:
+        return self.neighbours > 0
 
     @property
     def premises(self) -> list[str]:
@@ -42,13 +49,17 @@ class Judged(Evidence, kind="judged"):
 
     @classmethod
     def describe(cls, basis: Basis) -> list[str]:
-        size, lines = basis.input_rows, []
-        records = max((each.matched for each in Parsed.totals(basis)), default=size)
+        lines = []
         for scope in scopes(basis):
+            size = basis.size_of(scope.table_name)
+            parsed = (each.matched for each in Parsed.totals(basis) if each.table_name == scope.table_name)
+            records = max(parsed, default=size)
             passed = len(scope.judgements)
             others = {"blank": passed - scope.judged - scope.refused, "refused": scope.refused}
             rest = "".join(f", {count:,} {why}" for why, count in others.items() if count)
             whole = f" of {records if passed <= records else size:,} rows" if passed <= size else " texts"
+            whole += f" of {scope.table_name}" * bool(scope.table_name)
+            rest += f", each with {scope.neighbours} before and after it" * bool(scope.neighbours)
             lines.append(f"judged {scope.judged:,}{whole}{rest}{' (a random sample)' * scope.sampled}")
             if scope.repeats:
                 lines.append(f"used {scope.repeats:,} of those rows again, in another call")
@@ -57,7 +68,7 @@ class Judged(Evidence, kind="judged"):
 
 @dataclass(frozen=True)
 class Scope:
-    """All the rows that a result had judged under one definition."""
+    """All the rows that a result had judged under one definition, in one table."""
 
     definition: str
     rows: np.ndarray
@@ -67,6 +78,8 @@ class Scope:
     repeats: int = 0
     """How many times a row was passed again, with other rows than before."""
     marks: np.ndarray | None = None
+    table_name: str = ""
+    neighbours: int = 0
 
     @property
     def judged(self) -> int:
@@ -79,11 +92,11 @@ class Scope:
 
 def scopes(basis: Basis) -> list[Scope]:
     """A row that several calls read counts once."""
-    groups: dict[str, dict[object, Judged]] = defaultdict(dict)
+    groups: dict[tuple[str, str, int], dict[object, Judged]] = defaultdict(dict)
     for call in basis.of(Judged):
-        groups[call.definition][call.texts, call.rows.tobytes()] = call
+        groups[call.definition, call.table_name, call.neighbours][call.texts, call.rows.tobytes()] = call
     found = []
-    for definition, calls in groups.items():
+    for (definition, table, neighbours), calls in groups.items():
         rows = np.concatenate([c.rows if c.located else np.full(len(c.rows), -1) for c in calls.values()])
         judgements = np.concatenate([call.judgements for call in calls.values()])
         keep = rows < 0
@@ -92,5 +105,7 @@ def scopes(basis: Basis) -> list[Scope]:
         marked = [call.marks for call in calls.values() if call.marks is not None]
         marks = np.concatenate(marked)[keep] if len(marked) == len(calls) else None
         repeats = int(np.count_nonzero(~keep))
-        found.append(Scope(definition, rows[keep], judgements[keep], sampled, repeats, marks))
+        found.append(
+            Scope(definition, rows[keep], judgements[keep], sampled, repeats, marks, table, neighbours)
+        )
     return found

@@ -63,6 +63,7 @@ class Judgements:
         self._store, self._scope = board.store, run.scope | {"definition": definition}
         models = run.settings.sub, run.settings.root, USER
         self._ranks = {name: rank for rank, each in enumerate(models) for name in aliases(board.store, each)}
+        self._later_names = self._ranks.keys() - models
         self._first = _Positions()
         self._several: dict[bytes, list[int]] = {}
         self.ids, self.doubts, self._rank = array("q"), bytearray(), bytearray()
@@ -84,7 +85,7 @@ class Judgements:
             else:
                 self._several.setdefault(key, [first]).append(position)
             self.ids.append(self.newest)
-            self._rank.append(self._ranks[model])
+            self._rank.append(2 * self._ranks[model] + (model not in self._later_names))
             self.doubts.append(doubt)
             self.values.append(sys.intern(value))
         return self
@@ -97,7 +98,7 @@ class Judgements:
         return [] if first is None else self._several.get(key, [first])
 
     def best(self, key: bytes, as_of: int) -> int | None:
-        """The position of the highest-ranked judgement, and of those the newest."""
+        """The position of the best judgement: by rank, then under its model's first name, then the newest."""
         if key not in self._several:
             first = self._first.get(key)
             return first if first is not None and self.ids[first] <= as_of else None
@@ -106,7 +107,9 @@ class Judgements:
 
     def by(self, model: str, key: bytes) -> str | None:
         rank = self._ranks[model]
-        return next((self.values[p] for p in reversed(self._positions(key)) if self._rank[p] == rank), None)
+        return next(
+            (self.values[p] for p in reversed(self._positions(key)) if self._rank[p] // 2 == rank), None
+        )
 
     def count_by(self, other_model: str, keys: set[bytes]) -> int:
         """How many of these texts a model has judged whose work this run does not read."""

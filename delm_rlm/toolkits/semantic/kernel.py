@@ -13,7 +13,7 @@ from delm_sandbox import Message, guest
 from delm_rlm import values
 from delm_rlm.core.in_kernel.input import DATA
 from delm_rlm.toolkits.semantic.sampling import estimate_shares
-from delm_rlm.toolkits.semantic.texts import as_column
+from delm_rlm.toolkits.semantic.texts import as_column, under_their_names
 
 OTHER_LABELS = [f"other labels {number}" for number in range(6)]
 """Probes. One draw may give the same winner by luck."""
@@ -27,6 +27,8 @@ def _misuse(problem: str) -> TypeError:
 
 
 def _series(texts: Iterable[Any]) -> pd.Series:
+    if isinstance(texts, pd.DataFrame) and len(texts.columns):
+        return under_their_names(texts)
     if isinstance(texts, str | pd.DataFrame):
         raise _misuse("pass a Series or list of texts, one for each row")
     return texts if isinstance(texts, pd.Series) else pd.Series(list(texts), dtype=object)
@@ -37,7 +39,7 @@ def _call_host(
 ) -> tuple[Any, Any]:
     """The operator's result on the texts' index, and what the host says of the definition."""
     series = _series(texts)
-    numbered = isinstance(texts, pd.Series) and pd.api.types.is_integer_dtype(series.index)
+    numbered = isinstance(texts, pd.Series | pd.DataFrame) and pd.api.types.is_integer_dtype(series.index)
     rows = series.index.to_numpy(np.int64) if numbered else np.full(len(series), -1, np.int64)
     if isinstance(terms, Mapping):
         terms = {name: getattr(described, "__name__", described or "") for name, described in terms.items()}
@@ -60,7 +62,7 @@ def _other_labels(labels: list[str], size: int) -> np.ndarray:
 
 def _may_misalign(texts: Iterable[Any], size: int) -> bool:
     """A list's results are indexed from 0, so pandas would put them on the wrong rows of a filtered table."""
-    if isinstance(texts, pd.Series):
+    if isinstance(texts, pd.Series | pd.DataFrame):
         return False
     cell = sys._getframe(2)
     tables = [
@@ -75,14 +77,18 @@ def _apply(
     terms: Terms | None = None,
     instruction: str = "",
     allow_refused: bool = False,
+    neighbours: int = 0,
     **named: Terms,
 ) -> Any:
     """The terms may be passed under the operator's own word for them, as in `labels=`."""
     given: dict[str | None, Terms] = {**named} | ({} if terms is None else {None: terms})
     if len(given) != 1:
-        raise _misuse(f"{operator} takes texts, what to judge them by, instruction and allow_refused")
+        raise _misuse(
+            f"{operator} takes texts, what to judge them by, instruction, neighbours and allow_refused"
+        )
     ((keyword, terms),) = given.items()
-    result, _ = _call_host(operator, texts, terms, instruction, keyword=keyword, allow_refused=allow_refused)
+    options = {"keyword": keyword, "allow_refused": allow_refused, "neighbours": neighbours}
+    result, _ = _call_host(operator, texts, terms, instruction, **options)
     if isinstance(result, pd.Series):  # an array, unlike a Series, is assigned by position
         return result.array if _may_misalign(texts, len(result)) else result
     if _may_misalign(texts, len(result)):

@@ -23,7 +23,7 @@ from delm_rlm.toolkits.semantic.labellers import Labeller, Order
 from delm_rlm.toolkits.semantic.labellers.endpoint import EndpointLabeller
 from delm_rlm.toolkits.semantic.operators import Operator
 from delm_rlm.toolkits.semantic.second_opinions import SecondOpinions
-from delm_rlm.toolkits.semantic.texts import Row, Texts, fingerprint
+from delm_rlm.toolkits.semantic.texts import Asked, Row, Texts
 from delm_rlm.values import shorten
 
 OVERLAPPED_CALLS = 64
@@ -84,16 +84,16 @@ class Labelling:
         self._id = operator.definition.id
         self.judgements = judgements
         self._labeller = labeller or EndpointLabeller(
-            operator, run.models, "sub", run.settings, self._has_any
+            operator, run.models, "sub", run.board.store, self._has_any
         )
         self._second_opinions = SecondOpinions(run, operator, self.judgements, self._ask_root)
         self._claims = Claims(run.board, self._id)
         self._has_told_of_namesakes = False
         self._latest: Labelled | None = None
 
-    async def judge(self, column: pa.ChunkedArray, tell_peer: bool = False) -> Labelled:
+    async def judge(self, asked: Asked, tell_peer: bool = False) -> Labelled:
         """With `tell_peer`, a poor audit raises LowAgreement, once."""
-        texts = Texts(column)
+        texts = asked.texts()
         if tell_peer:
             self._labeller.try_again()
             self._second_opinions.repeat_audit(texts)
@@ -102,15 +102,19 @@ class Labelling:
         if self._second_opinions.may_look_again:
             async with self._claims.exclusive():
                 await self._second_opinions.look_again(texts)
-        self._latest = self._read(texts, fingerprint(column))  # its replay comes next
+        self._latest = self._read(texts, asked.fingerprint)  # its replay comes next
         return self._latest
 
-    def read(self, column: pa.ChunkedArray, as_of: int | None = None) -> Labelled:
+    def read(self, asked: Asked, as_of: int | None = None) -> Labelled:
         """From the store alone, as it stood at `as_of`."""
-        hashed = fingerprint(column)
-        if self._latest and (self._latest.texts, self._latest.as_of) == (hashed, as_of):
+        hashed = asked.fingerprint
+        if (
+            self._latest
+            and asked.wanted is None
+            and (self._latest.texts, self._latest.as_of) == (hashed, as_of)
+        ):
             return self._latest
-        return self._read(Texts(column), hashed, as_of)
+        return self._read(asked.texts(), hashed, as_of)
 
     def add_to(self, job: Job, texts: Texts) -> bool:
         """For a job that will come in parts. False if all of these are stored."""
@@ -197,7 +201,7 @@ class Labelling:
 
     @cached_property
     def _root(self) -> Labeller:
-        return EndpointLabeller(self.operator, self._run.models, "root", self._run.settings, self._has_any)
+        return EndpointLabeller(self.operator, self._run.models, "root", self._run.board.store, self._has_any)
 
     async def _ask_root(self, rows: Sequence[Row]) -> None:
         with suppress(OverBudget):  # the rows have their judgement without it

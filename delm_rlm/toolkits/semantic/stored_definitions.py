@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from delm_rlm.core.board import Board
 from delm_rlm.core.board.premises import UNLESS_FRESH
 from delm_rlm.toolkits.semantic.definition import Definition
+from delm_rlm.toolkits.semantic.texts import Asked, example_of
 from delm_rlm.values import shorten
 
 
@@ -18,24 +19,28 @@ class StoredDefinition:
     time: float
     borrowed: list[str]
     """Its phrases that stood in an earlier version."""
+    neighbours: int
+    """As it was first used. Rows are free only with the same."""
 
 
 def stored_definitions(board: Board) -> dict[str, StoredDefinition]:
     """By id, oldest first."""
     rows = board.store.run(
         "SELECT id, spec, iif(input = :input, example, ''), min(time) AS time, "
-        "iif(input = :input, '[]', borrowed) "
+        "iif(input = :input, '[]', borrowed), neighbours "
         f"FROM definitions WHERE (input = :input OR location = :location) AND {UNLESS_FRESH} "
         "GROUP BY id ORDER BY time",
         board.run.scope,
     )
     return {
-        name: StoredDefinition(Definition(**json.loads(spec)), example, made, json.loads(borrowed))
-        for name, spec, example, made, borrowed in rows
+        name: StoredDefinition(
+            Definition(**json.loads(spec)), example, made, json.loads(borrowed), neighbours
+        )
+        for name, spec, example, made, borrowed, neighbours in rows
     }
 
 
-def store_definition(board: Board, definition: Definition, example: str, borrowed: list[str]) -> None:
+def store_definition(board: Board, definition: Definition, asked: Asked, borrowed: list[str]) -> None:
     with board.store.transaction():
         if definition.id not in stored_definitions(board):
             board.store.insert(
@@ -44,7 +49,8 @@ def store_definition(board: Board, definition: Definition, example: str, borrowe
                 id=definition.id,
                 name=definition.name,
                 spec=json.dumps(definition.spec),
-                example=shorten(example, 120),
+                example=shorten(example_of(asked.column), 120),
+                neighbours=asked.neighbours,
                 borrowed=json.dumps(borrowed),
                 time=time.time(),
             )

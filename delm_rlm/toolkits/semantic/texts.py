@@ -1,8 +1,10 @@
 """The texts of one call, and the keys that their judgements are stored under."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from delm_rlm.dtypes import to_text
+from delm_rlm.dtypes import text_type, to_text
 from delm_rlm.inputs.model import digest
 from delm_rlm.toolkits.semantic.definition import flatten
+from delm_rlm.toolkits.semantic.neighbours import Placed
+from delm_rlm.values import INVISIBLE
 
 AUDIT_ROWS = 50
 TEXTS = pa.schema({"row": pa.int64(), "text": pa.large_string()})
@@ -38,8 +42,35 @@ def as_column(texts: pd.Series) -> pa.ChunkedArray:
     return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
 
 
-def fingerprint(texts: pa.ChunkedArray) -> str:
-    return digest(pa.table({"text": texts}), is_text=True)
+def under_their_names(columns: pd.DataFrame) -> pd.Series:
+    """Several columns as one text for each row. Empty cells are left out."""
+    if len(columns.columns) == 1:
+        return columns.iloc[:, 0]
+    joined = pd.Series("", columns.index, text_type())
+    for name, column in columns.items():
+        cells = to_text(column).fillna("")
+        joined += (f" | {name}: " + cells).where(cells.str.strip().str.strip(INVISIBLE) != "", "")
+    return joined.str.removeprefix(" | ")
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What one call wants judged."""
+
+    column: pa.ChunkedArray
+    neighbours: int = 0
+    wanted: np.ndarray | None = None
+    """With `neighbours`, the positions to judge, if the rest of the column is only there to be read."""
+    starts: Sequence[int] = ()
+    """The positions where a file starts, across which no rows are neighbours."""
+
+    @property
+    def fingerprint(self) -> str:
+        texts = digest(pa.table({"text": self.column}), is_text=True)
+        return f"{texts} {self.neighbours}" if self.neighbours else texts
+
+    def texts(self) -> "Texts":
+        return PlacedTexts(self) if self.neighbours else Texts(self.column)
 
 
 def example_of(texts: pa.ChunkedArray) -> str:
@@ -86,6 +117,33 @@ class Texts:
         places = np.flatnonzero(among)
         firsts = np.unique(self.numbers[places], return_index=True)[1]
         return [self.row(at) for at in places[firsts[:AUDIT_ROWS]].tolist()]
+
+
+class PlacedTexts(Texts):
+    """Each row with its neighbours, which are the nearest rows that are not blank."""
+
+    def __init__(self, asked: Asked) -> None:
+        flat = [flatten(text or "") for text in _each(asked.column)]
+        files, self._reach = sorted({0, *asked.starts, len(flat)}), asked.neighbours
+        self._files = [list(filter(None, flat[start:stop])) for start, stop in pairwise(files)]
+        is_written = np.fromiter(map(bool, flat), bool, len(flat))
+        rows = np.arange(len(flat)) if asked.wanted is None else asked.wanted
+        before = np.concatenate([[0], np.cumsum(is_written)])
+        self._file = np.searchsorted(files, rows, side="right") - 1
+        self._at = np.where(is_written[rows], before[rows] - before[np.array(files)[self._file]], -1)
+        self._keys = pa.array((text_key(text.in_full) if text else b"" for text in self._flat()), pa.binary())
+        self.positions = np.arange(len(rows))
+
+    def _placed(self, position: int) -> Any:
+        lines, at = self._files[self._file[position]], int(self._at[position])
+        window = range(max(0, at - self._reach), min(len(lines), at + self._reach + 1))
+        return Placed(lines, at, window) if at >= 0 else ""
+
+    def _flat(self) -> Iterator[Any]:
+        return map(self._placed, range(len(self._at)))
+
+    def row(self, position: int) -> Row:
+        return self._keys[position].as_py(), self._placed(position)
 
 
 def _each(values: pa.Array | pa.ChunkedArray) -> Iterator[Any]:

@@ -1,10 +1,12 @@
 """The host's side of the operators, `estimate` and `llm_query`."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache, partial
+from typing import Annotated
 
-import pyarrow as pa
 from delm_sandbox import CallError, Message
+from pydantic import Field
 
 from delm_rlm import prompts, values
 from delm_rlm.core.board.entries import Basis, Evidence
@@ -25,13 +27,14 @@ from delm_rlm.toolkits.semantic.job import Job, Progress
 from delm_rlm.toolkits.semantic.judgements import Judgements
 from delm_rlm.toolkits.semantic.kernel import OTHER_LABELS
 from delm_rlm.toolkits.semantic.labelling import Labelled, Labelling
+from delm_rlm.toolkits.semantic.neighbours import MOST_NEIGHBOURS
 from delm_rlm.toolkits.semantic.stored_definitions import (
     StoredDefinition,
     definition_line,
     store_definition,
     stored_definitions,
 )
-from delm_rlm.toolkits.semantic.texts import TEXTS, Texts, example_of, fingerprint
+from delm_rlm.toolkits.semantic.texts import TEXTS, Asked
 
 
 class SemanticToolkit(Toolkit):
@@ -73,19 +76,23 @@ class SemanticToolkit(Toolkit):
         keyword: str | None = None,
         allow_refused: bool = False,
         sampled: bool = False,
+        neighbours: Annotated[int, Field(ge=0, le=MOST_NEIGHBOURS)] = 0,
     ) -> Message:
-        table, tolerance = one_table(tables, TEXTS), self._run.settings.tolerance
-        texts, rows = table["text"], table["row"].to_numpy()
+        sent, tolerance = one_table(tables, TEXTS), self._run.settings.tolerance
+        texts, rows = sent["text"], sent["row"].to_numpy()
         if sampled and tolerance is None:
             raise CallError("the user asked for exact counts: use label")
         kind = next((each.kind for each in operators.installed().values() if each.name == name), None)
         if not kind or keyword not in (None, kind):
             raise CallError(f"{name} has no argument {keyword!r}")
-        definition = self._definition(trace, kind, terms, instruction, texts)
-        labelled = await self._labelled(trace, labelling := self._labelling(definition), texts)
+        definition = self._definition(trace, kind, terms, instruction, asked := Asked(texts, neighbours))
+        labelled = await self._labelled(trace, labelling := self._labelling(definition), asked)
         if trace.probed is None and (len(texts) or not sampled):
-            located, cut_to = checks.locate(self._run.input.rows, rows, texts)
-            trace.step.evidence.append(evidence := labelled.evidence(rows, located, sampled))
+            table, located, cut_to = checks.locate(self._run.input, rows, texts)
+            evidence = replace(
+                labelled.evidence(rows, located, sampled), table_name=table, neighbours=neighbours
+            )
+            trace.step.evidence.append(evidence)
             if trace.mode == "live":
                 trace.readings.evidence.append(evidence)
             if trace.is_watched and not sampled:
@@ -106,21 +113,21 @@ class SemanticToolkit(Toolkit):
         about = {"terms": list(definition.terms), "picks_a_term": labelling.operator.picks_a_term}
         return Message({"result": result.data, "tolerance": tolerance} | about, result.tables)
 
-    async def _labelled(self, trace: Trace, labelling: Labelling, texts: pa.ChunkedArray) -> Labelled:
+    async def _labelled(self, trace: Trace, labelling: Labelling, asked: Asked) -> Labelled:
         definition = labelling.operator.definition.id
         if trace.mode == "live":
             self._run.board.queue.stop_holding_back()  # other questions can now share this definition
-            return await labelling.judge(texts, tell_peer=trace.has_model)
+            return await labelling.judge(asked, tell_peer=trace.has_model)
         if trace.mode == "dry run":
             job = self._sliced_jobs.setdefault((trace.task.parent, definition), Job())
-            if labelling.add_to(job, Texts(texts)):
+            if labelling.add_to(job, asked.texts()):
                 trace.approvals[definition] = partial(labelling.approve, job)
                 raise CallError("a dry run ends here")
         earlier = [e for e in trace.readings.evidence if isinstance(e, Judged) and e.definition == definition]
         if trace.probed is None:  # a probe's texts are in no earlier call, so it reads as the last one did
-            hashed = fingerprint(texts)
+            hashed = asked.fingerprint
             earlier = [each for each in earlier if each.texts == hashed]
-        return labelling.read(texts, earlier[-1].as_of if earlier else None)
+        return labelling.read(asked, earlier[-1].as_of if earlier else None)
 
     def _labelling(self, definition: Definition) -> Labelling:
         if definition.id not in self._labellings:
@@ -134,7 +141,7 @@ class SemanticToolkit(Toolkit):
         kind: str,
         terms: str | list[str] | dict[str, str],
         instruction: str,
-        texts: pa.ChunkedArray,
+        asked: Asked,
     ) -> Definition:
         stored = stored_definitions(self._run.board)
         if isinstance(terms, str):
@@ -157,21 +164,22 @@ class SemanticToolkit(Toolkit):
                         "If it fits your question, pass its name instead, for free; if not, repeat your call"
                     )
             trace.shown[definition.name] = ""
-        phrases = borrowed(definition, self._run.input.rows, self._run.board.record.turns())
-        store_definition(self._run.board, definition, example_of(texts), phrases)
+        phrases = borrowed(definition, self._run.input, self._run.board.record.turns())
+        store_definition(self._run.board, definition, asked, phrases)
         return definition
 
     def _unseen(self, trace: Trace) -> list[StoredDefinition]:
         """Definitions that a peer has not been shown, less any that quotes a row since deleted."""
         stored = stored_definitions(self._run.board) if self._run.view.shows_work_of_others() else {}
         unseen = [each for each in stored.values() if each.definition.name not in trace.shown]
-        return [each for each in unseen if found_in(self._run.input.rows, each.borrowed) == each.borrowed]
+        return [each for each in unseen if found_in(self._run.input, each.borrowed) == each.borrowed]
 
     def news(self, trace: Trace) -> list[Line]:
         lines = []
         for each in self._unseen(trace):
             trace.shown[each.definition.name] = ""
             example = f"; used on texts like {each.example!r}" if each.example else ""
+            example += f", with neighbours={each.neighbours}" * bool(each.neighbours)
             lines.append(Line(f"- {definition_line(each.definition)}{example}", each.time))
         return lines
 

@@ -1,7 +1,7 @@
-"""Which lines a parse left out."""
+"""Which lines a parse left out, and how many rows stand in several groups."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,10 @@ class Parsed(Evidence, kind="parsed"):
     """The positions of all lines that did not match, blank ones too."""
     dropped: list[str] = field(default_factory=list, compare=False)
     """Lines between its matches that `skip` does not declare, the first few."""
+    table_name: str = ""
+    joined: int = 0
+    """Lines that are not blank, and went with the record before them."""
+    joined_sample: list[str] = field(default_factory=list)
     position = 10
 
     @staticmethod
@@ -37,6 +41,8 @@ class Parsed(Evidence, kind="parsed"):
         written = (
             pc.not_equal(pc.utf8_trim_whitespace(lines), "").fill_null(False).to_numpy(zero_copy_only=False)
         )
+        is_joined = flags["joined"].to_numpy()[~matched]
+        joined, written = written & is_joined, written & ~is_joined
         # What lies before a slice's first match may be in the middle of the input.
         first = rows[matched.argmax()] if rows[:1].tolist() == [0] else -1
         last = rows[-1 - matched[::-1].argmax()] if rows[-1:].tolist() == [len(column) - 1] else len(column)
@@ -47,29 +53,48 @@ class Parsed(Evidence, kind="parsed"):
             return [f"line {left_out[at] + 1}: {shorten(lines[int(at)].as_py(), 200)}" for at in spread]
 
         counts = int(matched.sum()), int(written.sum())
-        return Parsed(pattern, *counts, shown(np.flatnonzero(written)), within, left_out, shown(dropped))
+        parsed = Parsed(pattern, *counts, shown(np.flatnonzero(written)), within, left_out, shown(dropped))
+        return replace(parsed, joined=int(joined.sum()), joined_sample=shown(np.flatnonzero(joined)))
 
     @classmethod
     def totals(cls, basis: Basis) -> list["Parsed"]:
         """One for each pattern, with the slices of a task added up."""
-        slices: dict[tuple[str, bool], dict[str, Parsed]] = defaultdict(dict)
+        slices: dict[tuple[str, str, bool], dict[str, Parsed]] = defaultdict(dict)
         for parsed in basis.of(cls):
-            slices[parsed.pattern, parsed.within is None][str(parsed.within)] = parsed
+            slices[parsed.pattern, parsed.table_name, parsed.within is None][str(parsed.within)] = parsed
         return [
             Parsed(
                 pattern,
                 sum(part.matched for part in parts.values()),
                 sum(part.left_out for part in parts.values()),
                 [line for part in parts.values() for line in part.sample][:8],
+                table_name=table,
+                joined=sum(part.joined for part in parts.values()),
+                joined_sample=[line for part in parts.values() for line in part.joined_sample][:8],
             )
-            for (pattern, _), parts in slices.items()
+            for (pattern, table, _), parts in slices.items()
         ]
 
     @classmethod
     def describe(cls, basis: Basis) -> list[str]:
         return [
-            f"parsed {each.matched:,} records and left out {each.left_out:,} lines"
+            f"parsed {each.matched:,} records{f' of {each.table_name}' * bool(each.table_name)}"
+            + f", joined {each.joined:,} more line{'s' * (each.joined > 1)} to them," * bool(each.joined)
+            + f" and left out {each.left_out:,} lines"
             for each in cls.totals(basis)
+        ]
+
+
+@dataclass(frozen=True)
+class Repeated(Evidence, kind="repeated"):
+    rows: int
+    position = 40
+
+    @classmethod
+    def describe(cls, basis: Basis) -> list[str]:
+        return [
+            f"counted {each.rows:,} row{'s' * (each.rows > 1)} more than once, under each of several values"
+            for each in basis.of(cls)
         ]
 
 

@@ -7,11 +7,14 @@ from collections.abc import Iterable
 from datetime import date
 
 import pandas as pd
+import pyarrow as pa
 
 from delm_rlm.core.syntax import expression_tree
 from delm_rlm.errors import InputError
 from delm_rlm.inputs.columns import find_column
-from delm_rlm.inputs.dates import timestamps
+from delm_rlm.inputs.dates import DayFirst, timestamps
+from delm_rlm.inputs.lists import as_list
+from delm_rlm.inputs.values import has_currency, to_numbers
 
 _BACKTICKED = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
 _ROW_WISE = {"str", "dt", "isna", "notna", "isnull", "notnull", "abs", "between"}
@@ -24,6 +27,7 @@ _METHODS = re.compile(
 )
 _TESTS_OF_TEXT = re.compile(r"is\w+|contains|startswith|endswith|match|fullmatch")
 _NO_NUMBER = ("", "-", "na", "n/a", "nan", "null", "none")
+_COMPARING = ("between", "isin", "eq", "ne", "lt", "le", "gt", "ge")
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
 
@@ -71,17 +75,45 @@ class Filter:
     def columns(self, available: Iterable[str]) -> dict[str, str]:
         return {name: find_column(list(available), each) for name, each in self.names.items()}
 
-    def select(self, table: pd.DataFrame, dayfirst: bool | None) -> pd.DataFrame:
+    def select(self, table: pd.DataFrame, dayfirst: DayFirst, decimal: str | None) -> pd.DataFrame:
         """The rows that match. Unlike in pandas, text that is used as a number or a date is read as one."""
-        uses, names = self.uses(), self.columns(table.columns)
+        names = self.columns(table.columns)
+        if plain := self._with_amounts_as_numbers(table, names, decimal):
+            return plain.select(table, dayfirst, decimal)
+        uses = self.uses()
         try:
-            columns = {name: _as_used(table[column], uses[name], dayfirst) for name, column in names.items()}
+            columns = {
+                name: _as_used(table[column], uses[name], dayfirst, decimal) for name, column in names.items()
+            }
             keep = pd.DataFrame(columns, index=table.index).eval(self._as_in_pandas_3(), engine="python")
             if not isinstance(keep, pd.Series) or pd.api.types.infer_dtype(keep) not in ("boolean", "empty"):
                 raise TypeError("it must be true or false for each row")
         except Exception as error:
             raise InputError(f"--where {self._query!r} cannot be used: {error}") from None
         return table[keep.astype("boolean").fillna(False).astype(bool)]
+
+    def _with_amounts_as_numbers(
+        self, table: pd.DataFrame, names: dict[str, str], decimal: str | None
+    ) -> "Filter | None":
+        """For `amount > '$100'`. None if it has no such literal."""
+        tree, is_changed = ast.parse(self.text, mode="eval"), False
+        for node in (node for node in ast.walk(tree) if isinstance(node, ast.Compare)):
+            columns = [
+                table[names[side.id]] for side in (node.left, *node.comparators) if isinstance(side, ast.Name)
+            ]
+            if not any(isinstance(op, _ORDERINGS) for op in node.ops) and not any(
+                map(pd.api.types.is_numeric_dtype, columns)
+            ):
+                continue
+            for literal in (each for each in ast.walk(node) if isinstance(each, ast.Constant)):
+                text = pa.chunked_array([[str(literal.value)]], pa.large_string())
+                if columns and has_currency(text) and (number := to_numbers(text, "", decimal)) is not None:
+                    literal.value, is_changed = number[0].as_py(), True
+        if not is_changed:
+            return None
+        plain = Filter(ast.unparse(tree))
+        plain._query, plain.names = self._query, self.names
+        return plain
 
     def _as_in_pandas_3(self) -> str:
         """In pandas 2, a test of a missing text is not False, and `astype` makes it the text "nan"."""
@@ -122,8 +154,8 @@ class Filter:
                     sides, is_ordered = [left, *others], any(isinstance(op, _ORDERINGS) for op in operators)
                 case ast.BinOp(left, operator, right) if not isinstance(operator, ast.BitAnd | ast.BitOr):
                     sides, is_ordered = [left, right], True
-                case ast.Call(ast.Attribute(left, "between" | "isin" as method), others):
-                    sides, is_ordered = [left, *others], method == "between"
+                case ast.Call(ast.Attribute(left, method), others) if method in _COMPARING:
+                    sides, is_ordered = [left, *others], method not in ("isin", "eq", "ne")
                 case _:
                     continue
             literals = [n for side in sides if not _has_column(side) for n in ast.walk(side)]
@@ -138,14 +170,19 @@ def _kind(literal: object, is_ordered: bool) -> type:
     """Text sorts by its letters, which is wrong for "03/Mar/2026" and for "9" against "10"."""
     if isinstance(literal, str) and re.match(r"\d{4}-\d\d" + ("" if is_ordered else r"-\d\d"), literal):
         return date
-    if isinstance(literal, str) and is_ordered and re.fullmatch(r"[\d./]*\d[\d./]*", literal):
+    if (
+        isinstance(literal, str)
+        and is_ordered
+        and re.fullmatch(r"(\W|[A-Z]{3} )*\d[\d\W]*", literal)
+        and ":" not in literal
+    ):
         raise InputError(
             f"--where orders by {literal!r} as text. Write numbers bare, and dates as '2024-01-31'."
         )
     return type(literal)
 
 
-def _as_used(column: pd.Series, uses: set[type], dayfirst: bool | None) -> pd.Series:
+def _as_used(column: pd.Series, uses: set[type], dayfirst: DayFirst, decimal: str | None) -> pd.Series:
     if date in uses or pd.api.types.is_datetime64_any_dtype(column):
         return timestamps(column, dayfirst).dt.tz_localize(None)
     if pd.api.types.is_numeric_dtype(column) and str in uses:
@@ -154,10 +191,19 @@ def _as_used(column: pd.Series, uses: set[type], dayfirst: bool | None) -> pd.Se
         return column
     if bool in uses:
         raise TypeError(f"{column.name} is text, so write its value in quotes")
+    if str in uses and any(as_list(cell) is not None for cell in column.dropna().head(100)):
+        raise TypeError(
+            f"{column.name} holds lists. To find a value in them, write .str.contains('\"VALUE\"')"
+        )
     if not uses & {int, float, object}:
         return column
     present = column.where(~column.str.strip().str.lower().isin(_NO_NUMBER))
     numbers = pd.to_numeric(present, errors="coerce")
+    if numbers.count() < present.count():
+        amounts = to_numbers(
+            pa.chunked_array([pa.array(present.tolist(), pa.large_string(), from_pandas=True)]), "", decimal
+        )
+        numbers = numbers if amounts is None else amounts.to_pandas().set_axis(column.index)
     if uses == {object} and numbers.isna().all():
         return timestamps(present, dayfirst).dt.tz_localize(None)
     if str in uses:

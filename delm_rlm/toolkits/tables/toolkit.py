@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from dataclasses import replace
 
 from delm_sandbox import CallError, Message
 from pydantic import PositiveInt
@@ -18,6 +19,7 @@ from delm_rlm.ranges import size_of
 from delm_rlm.toolkits.tables.evidence import Parsed
 from delm_rlm.toolkits.tables.parsing import FLAGS
 from delm_rlm.toolkits.tables.slices import Slices, Slicing, checked_slices
+from delm_rlm.values import shorten
 
 NO_ROWS = (
     "no row was in scope. Check the pattern, and the filter's types and spelling (parsed columns are "
@@ -31,7 +33,7 @@ class TablesToolkit(Toolkit):
 
     @staticmethod
     def prompt(run: StoredRun, may_delegate: bool) -> str:
-        return prompts.render("peer_tables", may_delegate=may_delegate)
+        return prompts.render("peer_tables", may_delegate=may_delegate, has_tables=bool(run.request.tables))
 
     @staticmethod
     def kernel_names() -> KernelNames:
@@ -43,12 +45,13 @@ class TablesToolkit(Toolkit):
     def workers(self) -> dict[type[Payload], Worker]:
         return {Slices: self._slicing.advance}
 
-    async def parsed(self, trace: Trace, tables: Tables, pattern: str, column: str) -> Message:
-        table, within, flags = self._run.input.rows, trace.task.rows, one_table(tables, FLAGS)
-        size = len(table) if within is None else size_of(within)
-        if column not in table.column_names or len(flags) != size:
+    async def parsed(self, trace: Trace, tables: Tables, pattern: str, column: str, table: str) -> Message:
+        input, within, flags = self._run.input, trace.task.rows, one_table(tables, FLAGS)
+        rows = input.tables.get(table, input).rows
+        size = len(rows) if within is None else size_of(within)
+        if column not in rows.column_names or len(flags) != size:
             raise CallError("parse reads a column of the input")
-        trace.step.evidence.append(Parsed.of(pattern, table[column], within, flags))
+        trace.step.evidence.append(replace(Parsed.of(pattern, rows[column], within, flags), table_name=table))
         return Message()
 
     async def add_slices(
@@ -79,8 +82,19 @@ class TablesToolkit(Toolkit):
             )
         if own and not trace.task.rows and not any(parsed.matched for parsed in own):
             trace.warnings.once("coverage", NO_ROWS)
-        return []
+        return [
+            f"{each.joined:,} lines do not match, and were taken for part of the record before them, "
+            f"such as {shorten(each.joined_sample[0], 100)}"
+            for each in (Parsed.totals(basis) if not trace.task.rows else ())
+            if each.joined
+        ]
 
     def for_reviewer(self, basis: Basis) -> list[str]:
-        left_out = [line for parsed in Parsed.totals(basis) for line in parsed.sample]
-        return ["\n".join(["Left-out lines, a sample:", *left_out])] if left_out else []
+        totals = Parsed.totals(basis)
+        samples = {
+            "Left-out lines, a sample:": [line for parsed in totals for line in parsed.sample],
+            "Lines that were taken for part of the record before them, a sample:": [
+                line for parsed in totals for line in parsed.joined_sample
+            ],
+        }
+        return ["\n".join([title, *lines]) for title, lines in samples.items() if lines]

@@ -69,8 +69,7 @@ class UserTools(Toolkit):
         if name not in self._names:
             raise CallError(f"there is no tool {name!r}")
         result = await self._call(name, args, kwargs, trace.mode == "replay")
-        call = ", ".join([*map(repr, args), *(f"{key}={value!r}" for key, value in kwargs.items())])
-        trace.step.passages.append((shorten(f"{name}({call})", 200), _readable(result)))
+        trace.step.passages.append((_shown(name, args, kwargs), _readable(result)))
         return Message(result)
 
     async def _call(self, name: str, args: list[Any], kwargs: dict[str, Any], replay: bool) -> Any:
@@ -83,7 +82,13 @@ class UserTools(Toolkit):
             if "error" in outcome and not replay:
                 outcome = await self._run_tool(name, args, kwargs)
                 self._record.add_reply(key, json.dumps(outcome))
-                self._record.rest_on({_CALL + json.dumps([name, args, kwargs]): digest(outcome)})
+                self._record.rest_on(
+                    {
+                        f"{_CALL}{_shown(name, args, kwargs)}\n{json.dumps([name, args, kwargs])}": digest(
+                            outcome
+                        )
+                    }
+                )
         if "error" in outcome:
             raise CallError(f"{name}: {outcome['error']}")
         return outcome["result"]
@@ -92,7 +97,7 @@ class UserTools(Toolkit):
         """Each call is made again, up to the first that gives another result."""
         facts = {}
         for call in (name for name in premises if name.startswith(_CALL)):
-            facts[call] = digest(await self._run_tool(*json.loads(call.removeprefix(_CALL))))
+            facts[call] = digest(await self._run_tool(*json.loads(call.rpartition("\n")[2])))
             if facts[call] != premises[call]:
                 break
         return facts
@@ -105,6 +110,11 @@ class UserTools(Toolkit):
             return {"result": to_jsonable_python(result, fallback=plain)}
         except Exception as error:
             return {"error": shorten(f"{type(error).__name__}: {error}", 1000)}
+
+
+def _shown(name: str, args: list[Any], kwargs: dict[str, Any]) -> str:
+    given = ", ".join([*map(repr, args), *(f"{key}={value!r}" for key, value in kwargs.items())])
+    return shorten(f"{name}({given})", 200)
 
 
 def _readable(result: Any) -> str:

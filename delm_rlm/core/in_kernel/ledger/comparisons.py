@@ -167,9 +167,10 @@ def _tests_names(seen: Seen, words: list[str]) -> bool:
 
 
 def _is_from_input(column: Any) -> bool:
-    if getattr(column, "name", None) not in DATA.whole.columns:
-        return False
-    return bool(column.head(20).isin(DATA.whole[column.name]).all())
+    tables = (
+        each.whole for each in DATA.tables.values() if getattr(column, "name", None) in each.whole.columns
+    )
+    return any(column.head(20).isin(table[column.name]).all() for table in tables)
 
 
 def _is_nothing(value: Any) -> bool:
@@ -195,7 +196,7 @@ def ordered_as_text(seen: Seen) -> Iterator[Remark]:
         if len(column) < 2 or not is_text(column):
             continue
         first = column.head(500).dropna().astype(str)
-        figures = first[first.str.fullmatch(r"[-+$€£]?\d[\d.,/: -]*")]
+        figures = first[first.str.fullmatch(r"[-+(]?[$€£]? ?-?\d[\d.,/: -]*[$€£%)]?")]
         if len(figures) <= len(first) / 2 or figures.str.replace(r"\d", "0", regex=True).nunique() < 2:
             continue
         if _is_ordering(seen) or _follows_order(seen, column.dropna()):

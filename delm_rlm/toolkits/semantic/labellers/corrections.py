@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+import pyarrow as pa
 
 from delm_rlm import inputs, values
 from delm_rlm.core.board import Board
@@ -13,10 +16,11 @@ from delm_rlm.core.board.store import Store
 from delm_rlm.errors import InputError
 from delm_rlm.inputs import Source
 from delm_rlm.inputs.model import as_text
+from delm_rlm.inputs.tables import only_table
 from delm_rlm.toolkits.semantic.definition import Definition, flatten
 from delm_rlm.toolkits.semantic.judgements import USER, Judgements, by_id
 from delm_rlm.toolkits.semantic.labellers import Labeller, Order
-from delm_rlm.toolkits.semantic.texts import Row, text_key
+from delm_rlm.toolkits.semantic.texts import Row
 
 ADDED_COLUMNS = ("label", "label_note", "row_id")
 CORRECTED = "corrected"
@@ -56,12 +60,25 @@ def column_prefix(columns: list[str]) -> str:
     return prefix
 
 
-def row_id(row: int, definition: Definition, text: str, label: str) -> str | None:
-    return f"r{row + 1}-{definition.id[:6]}-{text_key(text).hex()}-{_mark(label)}" if text else None
+def row_id(row: int, definition: Definition, key: bytes, label: str) -> str | None:
+    return f"r{row + 1}-{definition.id[:6]}-{key.hex()}-{_mark(label)}" if key else None
+
+
+def _table(source: Source) -> pa.Table:
+    """As `--out` wrote it, unless a spreadsheet has put a title above it."""
+    with suppress(InputError):
+        table = (
+            only_table(inputs.read(source, header=1, footer=0)).rows
+            if isinstance(source, str | Path)
+            else None
+        )
+        if table and any(name.casefold().endswith("row_id") for name in table.column_names):
+            return table
+    return only_table(inputs.read(source)).rows
 
 
 def read(source: Source) -> list[FileRow]:
-    table = inputs.read(source).rows
+    table = _table(source)
     columns = {name.casefold(): name for name in table.column_names}
     prefix = max(
         (m[1] for name in columns if (m := re.fullmatch("((?:new_)*)row_id", name))), key=len, default=""
@@ -126,16 +143,20 @@ class Corrections(Labeller):
     def name(self) -> str:
         return USER
 
+    @property
+    def has_unjudged(self) -> bool:
+        return any(key not in self._stored for key in self._labels)
+
     async def judge(self, order: Order) -> None:
         order.keep([(row, (self._labels[row[0]], False)) for row in order.rows])
 
-    def rows(self, store: Store, input_texts: Iterable[str]) -> list[Row]:
+    def rows(self, store: Store, input_rows: Iterable[Row]) -> list[Row]:
         """The file has only keys, so texts come from the store or, if never judged, from the input."""
         stored = self._stored
         earlier = (stored.ids[stored.best(key, stored.newest) or 0] for key in self._labels if key in stored)
         texts = {row["text_hash"]: row["text"] for row in by_id(store, earlier)}
         if len(texts) < len(self._labels):
-            texts |= {key: text for text in input_texts if (key := text_key(text)) in self._labels}
+            texts |= {key: text for key, text in input_rows if key in self._labels}
         if lost := [row for row in self._rows if row.key in self._labels and row.key not in texts]:
             raise _refused(lost[0], "is for a text that is in neither the store nor the input's text column.")
         return list(texts.items())

@@ -9,7 +9,8 @@ from itertools import takewhile
 
 from delm_rlm import prompts
 from delm_rlm.concurrency import all_of
-from delm_rlm.core.board.runs import RunSettings
+from delm_rlm.core.board.model_names import own_name
+from delm_rlm.core.board.store import Store
 from delm_rlm.errors import Stopped
 from delm_rlm.llm import Models, Overflow, Refused, Reply, Role, count_tokens
 from delm_rlm.llm.habits import BATCH_ROWS
@@ -18,6 +19,7 @@ from delm_rlm.toolkits.semantic.definition import Reading
 from delm_rlm.toolkits.semantic.job import BATCH_TOKENS, Job
 from delm_rlm.toolkits.semantic.labellers import Labeller, Order
 from delm_rlm.toolkits.semantic.labellers.batch_size import CHECKED_ROWS, BatchSize
+from delm_rlm.toolkits.semantic.neighbours import Placed, added_by, in_order, shown
 from delm_rlm.toolkits.semantic.numbered_replies import read_reply, rows_reached
 from delm_rlm.toolkits.semantic.operators import Operator
 from delm_rlm.toolkits.semantic.texts import Row
@@ -48,7 +50,7 @@ class EndpointLabeller(Labeller):
     operator: Operator
     models: Models
     role: Role
-    settings: RunSettings
+    store: Store
     has_judged_any: Callable[[], bool]
     """Whether any row has a judgement under this definition, which shows that it can be done."""
     _refused: dict[bytes, str] = field(default_factory=dict)
@@ -56,6 +58,7 @@ class EndpointLabeller(Labeller):
     _refused_once: set[bytes] = field(default_factory=set)
     _forgiven: set[bytes] = field(default_factory=set)
     _given_up: set[bytes] = field(default_factory=set)
+    _names: dict[str, str] = field(default_factory=dict)
     _useless: int = 0
     _last_useless: str = ""
     _trying: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -71,7 +74,10 @@ class EndpointLabeller(Labeller):
 
     @property
     def name(self) -> str:
-        return self.settings.root if self.role == "root" or self.models.root_stands_in else self.settings.sub
+        role = "root" if self.models.root_stands_in else self.role
+        if role not in self._names:
+            self._names[role] = own_name(self.store, self.models.model(role).target)
+        return self._names[role]
 
     @cached_property
     def _prompts(self) -> tuple[str, tuple[str, str]]:
@@ -153,7 +159,9 @@ class EndpointLabeller(Labeller):
             if key in self._in_flight:
                 rows.later.append(row)
             elif key not in self._given_up and (batch or not rows.order.is_done(key)):
-                if (room := room - count_tokens(text)) < 0 and batch:
+                if (
+                    room := room - sum(map(count_tokens, added_by(text, batch[-1][1] if batch else None)))
+                ) < 0 and batch:
                     rows.put_back(row)
                     break
                 self._in_flight[key] = ended
@@ -162,6 +170,7 @@ class EndpointLabeller(Labeller):
 
     async def _send(self, batch: list[Row], rows: _Pass, tries: int = 0, cut_offs: int = 0) -> None:
         """What is left of a batch that has become too large for this model is left for later."""
+        batch = [batch[at] for at in in_order(text for _, text in batch)]
         # Once a model has judged some rows, a retry that fails tells of those rows, not of the model.
         tells_of_model = not tries or not self.has_judged_any()
         # Bad replies are often the quickest, so a wide wave may bring many before its first good one.
@@ -211,7 +220,9 @@ class EndpointLabeller(Labeller):
         system, after = self._prompts[1] if is_plain else (self._prompts[0], "")
         if tries:
             system += "\n\n" + prompts.render("rows_again", number=tries + 1, size=len(batch))
-        numbered = "\n".join(f"{number} {text}" for number, (_, text) in enumerate(batch, 1))
+        if isinstance(batch[0][1], Placed):
+            system += "\n\n" + prompts.render("neighbours")
+        numbered = "\n".join(shown([text for _, text in batch]))
         numbered += f"\n\n{after}" if after else ""
         return [{"role": "system", "content": system}, {"role": "user", "content": numbered}]
 
