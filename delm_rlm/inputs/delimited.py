@@ -12,14 +12,8 @@ import pyarrow.compute as pc
 
 from delm_rlm.errors import InputError
 from delm_rlm.inputs.edges import Row, filled
-from delm_rlm.inputs.grid import (
-    SAMPLE_ROWS,
-    Layout,
-    find_header,
-    is_plain_header,
-    lacks_header,
-    read_grid,
-)
+from delm_rlm.inputs.grid import SAMPLE_ROWS, Layout, read_grid
+from delm_rlm.inputs.headers import find_header, is_plain_header, lacks_header
 from delm_rlm.inputs.model import Part
 from delm_rlm.inputs.text import open_text
 

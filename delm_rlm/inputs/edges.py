@@ -4,10 +4,17 @@ import re
 from collections import Counter
 from typing import Literal, NamedTuple
 
+import pyarrow as pa
+
+from delm_rlm.errors import InputError
+from delm_rlm.inputs.model import TEXT
+from delm_rlm.inputs.values import ends_in_its_sum
+
 Row = list[str]
+Numbered = tuple[int, Row]
 Verdict = Literal["data", "unclear", "no data"]
 
-MOST_HEADER_ROWS = 4
+MOST_HEADER_ROWS, _ROWS_FOR_TYPES = 4, 40
 # A number, an amount, a date or a time, in any usual spelling.
 FIGURE = re.compile(
     r"[-+−(]?[$€£¥₹]? ?[-+]?\d[\d.,:/T '+\xa0\u202f-]*"
@@ -19,7 +26,11 @@ _NOTHING = re.compile(r"|-+|\?|n/?a|nan|null|none|unknown", re.I)
 
 
 def filled(row: Row) -> int:
-    return sum(1 for cell in row if cell.strip())
+    return len(row) - [*map(str.strip, row)].count("")
+
+
+def shown(row: Row) -> str:
+    return repr(", ".join(filter(None, map(str.strip, row)))[:60])
 
 
 def _is_value(cell: str) -> bool:
@@ -46,11 +57,11 @@ class Columns:
 
     def __init__(self, rows: list[Row], width: int) -> None:
         self._width = width
-        rows = [self._cells(row) for row in rows if filled(row)]
-        fullest = max(map(filled, rows), default=0)
+        rows = list(filter(any, map(self._cells, rows)))
+        fullest = width - min((row.count("") for row in rows), default=width)
         while rows and 2 * filled(rows[-1]) <= fullest:
             rows.pop()
-        self._typed = [n for n in range(width) if _holds_values([row[n] for row in rows])]
+        self._typed = [n for n in range(width) if _holds_values([row[n] for row in rows[:_ROWS_FOR_TYPES]])]
         if not self._typed and 1 < len(rows) <= MOST_HEADER_ROWS:  # a single row of data may be all there is
             self._typed = [n for n, cell in enumerate(rows[-1]) if _is_value(cell)]
         self._rows = [row for row in rows if not self._typed or any(_is_value(row[n]) for n in self._typed)]
@@ -109,3 +120,39 @@ def _holds_values(cells: Row) -> bool:
     return len(below) > 1 and sum(map(_is_value, below)) >= min(
         len(below) - 1 + (len(below) < 4), 0.9 * len(below)
     )
+
+
+def find_footer(
+    rows: list[Numbered], columns: Columns, earlier: list[pa.ChunkedArray], name: str
+) -> list[Numbered]:
+    """The longest run of these last rows of which none is data. `earlier` are the cells above them."""
+    breaks = [at for at in range(1, len(rows)) if rows[at][0] > rows[at - 1][0] + 1]
+    start, unclear = len(rows), None
+    while start > 1:
+        row = rows[start - 1][1]
+        is_sum = _is_sum(row, [each for _, each in rows[: start - 1]], earlier)
+        is_set_off = any(start - 10 <= at < start for at in breaks) and 2 * len(breaks) < len(rows)
+        verdict = "no data" if is_sum else columns.at_the_end(row, is_set_off)
+        if verdict == "data":
+            break
+        start -= 1
+        unclear = start if verdict == "unclear" else unclear
+    if unclear is not None:
+        raise InputError(
+            f"{name}, row {rows[unclear][0]} does not fit its columns ({shown(rows[unclear][1])}). If it "
+            f"is no data, pass --footer {len(rows) - start}; if it is, --footer {len(rows) - unclear - 1}."
+        )
+    return rows[start:]
+
+
+def _is_sum(row: Row, above: list[Row], earlier: list[pa.ChunkedArray]) -> bool:
+    """A row of figures, with `Total` or no word at all, of which one adds its column up."""
+    cells = {n: cell.strip() for n, cell in enumerate(row[: len(earlier)]) if cell.strip()}
+    words = [cell for cell in cells.values() if not FIGURE.fullmatch(cell)]
+    is_total = all(map(TOTAL.fullmatch, words)) if words else not row[0].strip() and len(above) > 3
+    if not is_total or len(above) < 2 or any(word in each for word in words for each in above):
+        return False
+    below = {
+        n: pa.array([*(each[n].strip() for each in above if len(each) > n), cells[n]], TEXT) for n in cells
+    }
+    return any(ends_in_its_sum(pa.chunked_array([*earlier[n].chunks, below[n]])) for n in cells)

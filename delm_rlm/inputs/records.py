@@ -114,7 +114,15 @@ def _lists(documents: Iterator[Any], name: str, wanted: str | None) -> dict[str,
     if len(head) == 1 and isinstance(head[0], dict) and not is_line:
         return _lists_in(head[0])
     items = head[0] if len(head) == 1 and isinstance(head[0], list) else documents
-    return {"": (record for item in items for record in _paged(item, name))}
+    return {"": _unpaged(items, name)}
+
+
+def _unpaged(items: Iterable[Any], name: str) -> Iterator[Any]:
+    for item in items:
+        if type(item) is dict and _PAGED.isdisjoint(item):
+            yield item
+        else:
+            yield from _paged(item, name)
 
 
 def _paged(item: Any, name: str) -> Iterable[Any]:
@@ -129,7 +137,7 @@ def _paged(item: Any, name: str) -> Iterable[Any]:
             if item and all("role" in each and "content" in each for each in item)
             else item
         )
-    if not isinstance(item, dict) or len(item) > _MOST_PAGE_FIELDS or item.keys().isdisjoint(_PAGED):
+    if not isinstance(item, dict) or len(item) > _MOST_PAGE_FIELDS:
         return [item]
     records = [value for key, value in item.items() if key in _PAGED and (value == [] or _all(value, dict))]
     rest = [key for key in item if key not in _PAGED]

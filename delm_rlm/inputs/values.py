@@ -9,7 +9,7 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from delm_rlm.inputs.dates import FULL_DATE, HAS_OFFSET, Ambiguous, DayFirst, Unreadable, parse_dates
+from delm_rlm.inputs.dates import FULL_DATE, HAS_OFFSET, ISO, Ambiguous, DayFirst, Unreadable, parse_dates
 from delm_rlm.inputs.model import TEXT
 
 # No leading zero or plus sign, and at most the 15 digits that a float and a spreadsheet keep.
@@ -51,12 +51,18 @@ def to_booleans(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 
 def has_currency(column: pa.ChunkedArray) -> bool:
-    return _all_match(column, _AMOUNT) and _any_match(column, _CURRENCY)
+    return _are_dressed_amounts(column) and _any_match(column, _CURRENCY)
+
+
+def _are_dressed_amounts(column: pa.ChunkedArray) -> bool:
+    """The quick tests come first."""
+    is_short = _all_match(_head(column), r"\D{0,9}\d.{0,30}")
+    return is_short and _any_match(column, r"[^-0-9.,]|-$") and _all_match(column, _AMOUNT)
 
 
 def _without_dress(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Amounts in one currency as bare figures. Without cents or a currency, "+49 151" and "(5)" are text."""
-    if not _all_match(column, _AMOUNT) or not _any_match(column, f"{_CURRENCY}|^[+(]|\\d[' ]\\d|-$"):
+    if not _are_dressed_amounts(column):
         return column
     currencies = pc.struct_field(pc.extract_regex(column, f"(?P<sign>{_CURRENCY})"), "sign")
     count = pc.count_distinct(currencies).as_py()
@@ -73,7 +79,7 @@ def to_numbers(column: pa.ChunkedArray, name: str, decimal: str | None) -> pa.Ch
     """Raises Ambiguous when no value shows whether its mark is a decimal mark or groups thousands."""
     if _all_match(column, INTEGER):
         return column.cast(pa.int64())
-    is_money, column = has_currency(column), _without_dress(column)
+    given, column = column, _without_dress(column)
     if not _all_match(column, "[-\u2212]?\\d[\\d.,\u00a0\u202feE+-]*"):
         return None
     column = pc.replace_substring(column, "\u2212", "-")
@@ -95,7 +101,7 @@ def to_numbers(column: pa.ChunkedArray, name: str, decimal: str | None) -> pa.Ch
     plain = _with_point(column, marks[0])
     if _any_match(plain, r"^[-0.]*[1-9](\.?\d){17}|[eE][-+]?\d{3}"):
         return None  # more than a float holds
-    if not is_money and _are_versions(plain):
+    if _are_versions(plain) and not has_currency(given):
         return None
     numbers = plain.cast(pa.float64())
     is_whole = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 1e15))
@@ -151,11 +157,14 @@ def to_dates(column: pa.ChunkedArray, dayfirst: DayFirst, in_utc: bool = False) 
 
 
 def has_offsets(column: pa.ChunkedArray) -> bool:
-    return _any_match(column, HAS_OFFSET)
+    is_plain_iso = (pc.max(pc.binary_length(column)).as_py() or 0) <= len(
+        "2024-01-31 23:30:00"
+    ) and _all_match(_head(column), ISO)
+    return not is_plain_iso and _any_match(column, HAS_OFFSET)
 
 
 def is_written_otherwise(text: pa.ChunkedArray, numbers: pa.ChunkedArray) -> bool:
-    return pa.types.is_floating(numbers.type) or _any_match(text, "[^-0-9]")
+    return pa.types.is_floating(numbers.type) or bool(pc.any(pc.not_equal(numbers.cast(TEXT), text)).as_py())
 
 
 def _head(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -164,7 +173,7 @@ def _head(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _all_match(column: pa.ChunkedArray, pattern: str) -> bool:
-    parts = (_head(column), column)
+    parts = (_head(column), column) if len(column) > 100 else (column,)
     return all(pc.all(pc.match_substring_regex(part, f"^(?:{pattern})$")).as_py() for part in parts)
 
 
