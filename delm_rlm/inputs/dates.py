@@ -153,7 +153,7 @@ def _respell(texts: list[str], dayfirst: DayFirst, unit: Unit) -> list[str]:
     """The texts in ISO form. A million stamps hold few days, and only those need the slow parser."""
     days, times = [], []
     for text in texts:
-        match = STAMP.fullmatch(text.strip("[]") or text)
+        match = STAMP.fullmatch((text.partition(" (")[0] if text.endswith(")") else text.strip("[]")) or text)
         assert match
         days.append(match["day"] + (match["year"] or ""))
         times.append(_time(match["clock"], match["offset"]) if match["clock"] else "")
@@ -165,6 +165,14 @@ def _respell(texts: list[str], dayfirst: DayFirst, unit: Unit) -> list[str]:
     except Unreadable:
         english = _in_english(others)
         known |= {day: _day(english.get(day, day), unit) for day in others}
+    # With no time of day, Jan-24 may as well be a month.
+    yearless = [day for day, each in known.items() if each.year == NO_YEAR]
+    if (
+        yearless
+        and not any(times)
+        and not any(re.search(r"(?<!\d)\d(?!\d)|\d(st|nd|rd|th)", day) for day in yearless)
+    ):
+        raise Unreadable(yearless[0], "has no year, or no day")
     iso = {day: each.isoformat() for day, each in known.items()}
     return [iso[day] + time for day, time in zip(days, times, strict=True)]
 

@@ -128,9 +128,11 @@ def _find_separator(data: bytes) -> str:
             # Either a table under a title, or one column of text in which lines hold the separator.
             as_typed = _sample(data, separator, skipinitialspace=False)[top : top + 1]
             is_spaced = any(cell.startswith(" ") for row in as_typed for cell in row)
-            is_spaced = is_spaced and not is_plain_header(rows[top:], width)
             is_set_off = top <= 3 and not filled(rows[top - 1]) and not is_spaced
-            if not is_set_off and (is_spaced or share < 0.7 or len(widths) <= max(1, top // 3)):
+            is_table = is_set_off or (
+                is_plain_header(rows[top:], max(2, width - 1)) and widths[:3] == [width] * 3
+            )
+            if not is_table and (is_spaced or share < 0.7 or len(widths) <= max(1, top // 3)):
                 continue
         # Decimal commas can split rows as evenly as the true separator does.
         score = (share, not lacks_header(rows[top:]), top == 0, separator in "\t;", width)

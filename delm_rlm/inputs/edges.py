@@ -21,7 +21,7 @@ FIGURE = re.compile(
     r"(?:[eE][-+]\d+|Z|[%$€£¥₹]|[AP]M|UTC|(?:[AP]M )?GMT\S*)?\)?"
     r"|(?:\d\d?\.?[ /-][^\W\d_]{3,9}\.?[ /-]|[^\W\d_]{3,9}\.? \d\d?, )\d\d(?:\d\d)?(?:\W+\d\d?:\d\d.*)?"
 )
-TOTAL = re.compile(r"(grand |sub)?totals?:?|sum", re.I)
+TOTAL = re.compile(r"(grand |sub)?totals?(:| \(.*\))?|sum", re.I)
 _NOTHING = re.compile(r"|-+|\?|n/?a|nan|null|none|unknown", re.I)
 
 
@@ -37,11 +37,16 @@ def _is_value(cell: str) -> bool:
     return bool(FIGURE.fullmatch(cell)) or cell.lower() in ("true", "false")
 
 
+def _is_total(cells: Row) -> bool:
+    label, *rest = [cell for cell in cells if cell] or [""]
+    return bool(TOTAL.fullmatch(label) and rest) and all(map(_is_value, rest))
+
+
 class _Fit(NamedTuple):
     """How one row compares with the others."""
 
-    has_known: bool
-    """A text that its column has elsewhere."""
+    known: int
+    """How many of its texts their columns have elsewhere."""
     has_value: bool
     """A number or date where those belong."""
     words: set[str]
@@ -80,12 +85,27 @@ class Columns:
         values = [n for n in self._typed if _is_value(row[n])]
         words = {row[n] for n in self._typed if n not in (*known, *values) and not _NOTHING.fullmatch(row[n])}
         gaps = [n for n, cell in enumerate(row) if not cell and all(each[n] for each in others)]
-        return _Fit(bool({*known} - {*values}), bool(values), words, gaps, 0 in values)
+        return _Fit(len({*known} - {*values}), bool(values), words, gaps, 0 in values)
 
-    def under_header(self, row: Row) -> Verdict:
-        if not (fit := self._compared(row := self._cells(row))) or fit.has_known or fit.has_key:
+    def under_header(self, row: Row, header: Row) -> Verdict:
+        if not (fit := self._compared(row := self._cells(row))) or fit.has_key:
             return "data"
-        if fit.has_value or not (fit.words or (0 in fit.gaps and 0 in self._typed)):
+        if _is_total(row) and not fit.known:
+            return "unclear"
+        lacks_key = 0 in fit.gaps and 0 in self._typed
+        if (
+            lacks_key
+            and not fit.has_value
+            and any(b and not a for a, b in zip(self._cells(header), row, strict=True))
+        ):
+            return "no data"  # it names columns that the header does not
+        if fit.known:
+            return (
+                "unclear"
+                if lacks_key and not fit.has_value and len(fit.gaps) > 1 and filled(row) > fit.known
+                else "data"
+            )
+        if fit.has_value or not (fit.words or lacks_key):
             return "unclear" if len(fit.gaps) > max(2, filled(row)) else "data"  # as an opening balance is
         names = Counter(cell for n, cell in enumerate(row) if cell and n not in self._typed)
         is_repeated = max(names.values(), default=0) > 1
@@ -97,17 +117,17 @@ class Columns:
         if not (fit := self._compared(cells := self._cells(row))):
             return "data"
         first = next((cell for cell in cells if cell), "")
-        if TOTAL.fullmatch(first) and sum(first in each for each in self._rows) <= 1 < filled(cells):
-            return "unclear" if all(_is_value(cell) for cell in cells if cell and cell != first) else "data"
+        if _is_total(cells) and sum(first in each for each in self._rows) <= 1:
+            return "unclear"
         if fit.has_key:
             return "data"
         lacks_key = 0 in self._typed
         if not fit.gaps:
             return "unclear" if is_set_off and fit.words and lacks_key else "data"
-        if fit.has_value or fit.has_known:
-            is_balance = not fit.has_known and (len(fit.gaps) > 1 or "total" in first.lower())
+        if fit.has_value or fit.known:
+            is_balance = not fit.known and (len(fit.gaps) > 1 or "total" in first.lower())
             return "unclear" if is_balance or (lacks_key and (fit.words or is_set_off)) else "data"
-        if is_set_off or (fit.words and filled(cells) == 1):
+        if is_set_off or (fit.words and filled(cells) == 1 and " " in first):
             return "no data"
         longest = max(len(each[cells.index(first)].split()) for each in self._rows)
         return "unclear" if fit.words or len(fit.gaps) > 1 or len(first.split()) > longest + 2 else "data"
@@ -130,9 +150,9 @@ def find_footer(
     start, unclear = len(rows), None
     while start > 1:
         row = rows[start - 1][1]
-        is_sum = _is_sum(row, [each for _, each in rows[: start - 1]], earlier)
         is_set_off = any(start - 10 <= at < start for at in breaks) and 2 * len(breaks) < len(rows)
-        verdict = "no data" if is_sum else columns.at_the_end(row, is_set_off)
+        verdict = _as_a_sum(row, [each for _, each in rows[: start - 1]], earlier)
+        verdict = verdict or columns.at_the_end(row, is_set_off)
         if verdict == "data":
             break
         start -= 1
@@ -145,14 +165,19 @@ def find_footer(
     return rows[start:]
 
 
-def _is_sum(row: Row, above: list[Row], earlier: list[pa.ChunkedArray]) -> bool:
-    """A row of figures, with `Total` or no word at all, of which one adds its column up."""
+def _as_a_sum(row: Row, above: list[Row], earlier: list[pa.ChunkedArray]) -> Verdict | None:
+    """For a row of figures, with at most one new label, of which one adds its column up."""
     cells = {n: cell.strip() for n, cell in enumerate(row[: len(earlier)]) if cell.strip()}
     words = [cell for cell in cells.values() if not FIGURE.fullmatch(cell)]
-    is_total = all(map(TOTAL.fullmatch, words)) if words else not row[0].strip() and len(above) > 3
-    if not is_total or len(above) < 2 or any(word in each for word in words for each in above):
-        return False
-    below = {
-        n: pa.array([*(each[n].strip() for each in above if len(each) > n), cells[n]], TEXT) for n in cells
-    }
-    return any(ends_in_its_sum(pa.chunked_array([*earlier[n].chunks, below[n]])) for n in cells)
+    is_total = bool(words and TOTAL.fullmatch(words[0]))
+    is_like_data = len(cells) == len(earlier) and FIGURE.fullmatch(cells[0])
+    if len(words) > 1 or is_like_data or any(word in each for word in words for each in above):
+        return None
+    for n in cells.keys() - {at for at in cells if cells[at] in words}:
+        last = pa.array([*(each[n].strip() for each in above if len(each) > n), cells[n]], TEXT)
+        if len(earlier[n]) and not is_total and len(cells[n]) <= len(last[max(0, len(last) - 2)].as_py()):
+            continue  # in a long table a sum stands out, and a clean file need not be added up
+        # Under any other label, a sum of two figures may well be chance.
+        if ends_in_its_sum(pa.chunked_array([*earlier[n].chunks, last]), fewest=2 if is_total else 3):
+            return "no data" if is_total or not (words or row[0].strip()) else "unclear"
+    return None

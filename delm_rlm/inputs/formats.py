@@ -5,7 +5,9 @@ import io
 import tempfile
 import zipfile
 import zlib
+from dataclasses import replace
 from functools import partial
+from mimetypes import guess_type
 from pathlib import Path, PurePath
 from typing import IO
 
@@ -25,6 +27,7 @@ from delm_rlm.inputs.text import BLOCK, read_lines, to_utf8
 MAX_BYTES = 4 * 10**9
 _UNMEASURED_BYTES = 2**28
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_MEDIA = ("image/", "audio/", "video/")
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
@@ -119,6 +122,8 @@ class Reader:
             for member in sorted(archive.infolist(), key=lambda member: member.filename)
             if not member.is_dir() and not any(map(CLUTTER.match, PurePath(member.filename).parts))
         }
+        media = {path for path in files if (guess_type(path.name)[0] or "").startswith(_MEDIA)}
+        files = {path: member for path, member in files.items() if path not in media}
         chosen = [
             path
             for path in files
@@ -133,7 +138,8 @@ class Reader:
                 raise InputError(
                     f"In {name}: {error} To read one of its files, write '{name}#FILE'."
                 ) from None
-        parts = parts or [read_lines(b"", name)]
+        skipped = f"left out {len(media):,} files of pictures or sound in {name}"
+        parts.append(replace(read_lines(b"", name), notices=(skipped,) * bool(media and not chosen)))
         return picked(parts, name, wanted) if wanted and not chosen else parts
 
 

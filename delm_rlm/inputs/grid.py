@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import groupby, islice, pairwise
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from delm_rlm.errors import InputError
 from delm_rlm.inputs.edges import TOTAL, Columns, Row, filled, find_footer, shown
@@ -41,6 +42,8 @@ def read_grid(rows: Iterable[Row], name: str, layout: Layout) -> Part:
     first = next(
         ((number, row) for number, row in enumerate(rows, 1) if number >= start and filled(row)), None
     )
+    if not first and start > 1:
+        raise InputError(f"{name} has nothing from row {start} on, which --header names.")
     if not first:
         return Part(name, pa.table({}))
     sample = list(enumerate([first[1], *islice(rows, SAMPLE_ROWS)], first[0]))
@@ -63,6 +66,8 @@ def read_grid(rows: Iterable[Row], name: str, layout: Layout) -> Part:
     written = [(number, row) for number, row in tail if filled(row) and row != ["```"]]
     if layout.footer is not None:
         footer = written[max(0, len(written) - layout.footer) :]
+        if layout.footer >= len(written) > 0 and not len(body.columns()[0]):
+            raise InputError(f"{name} has only {len(written)} rows, so --footer {layout.footer} leaves none.")
     else:
         known = Columns(list(dict(below + tail).values()), len(titles))
         footer = find_footer(written, known, body.columns(), name)
@@ -73,8 +78,11 @@ def read_grid(rows: Iterable[Row], name: str, layout: Layout) -> Part:
     body.add([row for number, row in tail if not footer or number < footer[0][0]])
     named = zip(titles, body.columns(), strict=True)
     kept = [(title, column) for title, column in named if title.strip() or column.null_count < len(column)]
-    notices = tuple(f"left out {what} in {name}" for what in dict.fromkeys(body.left_out))
-    return Part(name, _with_repeats_joined(kept), untyped=True, notices=notices)
+    notices = [f"left out {what} in {name}" for what in dict.fromkeys(body.left_out)]
+    for _, column in kept[:2] if footer else ():
+        if totals := pc.sum(pc.match_substring_regex(column, f"(?i)^({TOTAL.pattern})$")).as_py():
+            notices.append(f"counted {totals:,} rows among the others in {name} that say they are totals")
+    return Part(name, _with_repeats_joined(kept), untyped=True, notices=tuple(notices))
 
 
 class _Body:
@@ -150,13 +158,24 @@ def _tidied(rows: list[Row]) -> list[pa.Array]:
 
 
 def _with_repeats_joined(columns: list[tuple[str, pa.ChunkedArray]]) -> pa.Table:
-    """Neighbours of one name hold one field's several values, and become a list."""
+    """Neighbours of one name become a list, if they hold one field's several values."""
     titles, joined = [], []
     for title, group in groupby(columns, lambda each: each[0].strip() or id(each)):
         alike = [column for _, column in group]
-        if len(alike) > 1:
+        if len(alike) > 1 and _are_one_field(alike):
             lists = (list(filter(None, cells)) for cells in zip(*(c.to_pylist() for c in alike), strict=True))
             alike = [pa.chunked_array([[to_json(each) if each else None for each in lists]], TEXT)]
-        titles.append(title if isinstance(title, str) else "")
+        titles += [title if isinstance(title, str) else ""] * len(alike)
         joined += alike
     return pa.table(joined, unique_names(titles))
+
+
+def _are_one_field(columns: list[pa.ChunkedArray]) -> bool:
+    """Each row fills them from the left; and not all rows fill all, or one has words that another has too."""
+    if any(pc.any(pc.and_(left.is_null(), right.is_valid())).as_py() for left, right in pairwise(columns)):
+        return False
+    first, last = columns[0], columns[-1]
+    shared = first.filter(pc.is_in(first, last.unique().drop_null()))
+    return bool(
+        last.null_count > first.null_count or pc.any(pc.match_substring_regex(shared, r"\pL")).as_py()
+    )

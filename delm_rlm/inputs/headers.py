@@ -37,6 +37,10 @@ def lacks_header(rows: list[Row]) -> bool:
     header, *body = rows
     if named := _names_over_figures(rows):
         return not any(named)
+    unnamed = [n for n, name in enumerate(header) if n and not name.strip()]
+    for cells in ([row[n].strip() for row in body if len(row) > n] for n in unnamed):
+        if len(cells) > 2 and all(map(FIGURE.fullmatch, cells)):  # its own figure is missing
+            return True
     if len(header) == 1:
         return len(header[0].split()) > 5 and "?" not in header[0]
     body = [row for row in body if row != header]
@@ -87,7 +91,7 @@ def header_rows(sample: list[Numbered], name: str) -> range:
         )
     columns, last = Columns(rows[top + 1 :], len(header)), number
     for below, row in sample[top + 1 : top + MOST_HEADER_ROWS]:
-        verdict = columns.under_header(row) if filled(row) and row != header else "data"
+        verdict = columns.under_header(row, header) if filled(row) and row != header else "data"
         if verdict == "unclear":
             raise InputError(
                 f"{name}, row {below} does not fit its columns ({shown(row)}). If it belongs to the "

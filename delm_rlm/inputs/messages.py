@@ -21,9 +21,7 @@ MAIL_START = re.compile(
     rb"^From [^\n]{0,200}\b\w{3} \w{3} +\d[^\n]{0,20}\d{4}[^\n]*\n(?=[\w-]+:)", re.MULTILINE
 )
 _MAIL_HEADERS = ("from", "to", "cc", "subject")
-_CUE = re.compile(
-    r"^[ \t]*([\d:.,]+) *--> *([\d:.,]+).*\n?(?: \n)?((?:(?!(?:\d+\n)?.*-->).*\S.*\n?)*)", re.MULTILINE
-)
+_TIMES = re.compile(r"^(?:\d+\n)?[ \t]*([\d:.,]+) *--> *([\d:.,]+).*", re.MULTILINE)
 _VOICE = re.compile(r"<v(?:\.\S+)? ([^>]+)>")
 _MARKUP = re.compile(r"</?[A-Za-z\d!][^<>]*>|\{\\[^{}]*\}")
 _UNSEEN = re.compile(r"<(style|script|head)\b[^<]*(?:<(?!/?\1)[^<]*)*</\1>", re.IGNORECASE)
@@ -64,8 +62,12 @@ def _mail(data: bytes) -> list[str | None]:
 
 
 def read_cues(data: bytes, name: str) -> Part:
-    cues = _CUE.findall(re.sub(r"\r\n?", "\n", open_text(data).read()))
-    starts, ends, texts = zip(*cues, strict=True) if cues else ((), (), ())
+    head, *cues = _TIMES.split(re.sub(r"\r\n?", "\n", open_text(data).read()))
+    if not cues:
+        raise InputError(f"{name} has no cue, with times such as 00:01.000 --> 00:03.000.")
+    starts, ends, texts = cues[::3], cues[1::3], cues[2::3]
+    if head.startswith("WEBVTT"):  # after an empty line come notes, and the next cue's name
+        texts = [text.partition("\n\n")[0] for text in texts]
     speakers = [match and match[1] for match in map(_VOICE.search, texts)]
     words = (" ".join(html.unescape(_MARKUP.sub("", text)).split()) for text in texts)
     columns = {"start": starts, "end": ends} | ({"speaker": speakers} if any(speakers) else {})

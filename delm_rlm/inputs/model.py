@@ -77,10 +77,10 @@ class Input:
     def size(self) -> int:
         return sum(len(table.rows) for table in self.each_table)
 
-    def as_given(self, with_spellings: bool = False) -> pa.Table:
+    def as_given(self) -> pa.Table:
         """The same rows and columns, with the user's own values wherever typing changed what they say."""
         rows = self.rows.drop_columns(list(self.in_utc.values()))
-        for name, column in ((self.spellings if with_spellings else {}) | self.originals).items():
+        for name, column in self.originals.items():
             rows = rows.set_column(rows.column_names.index(name), name, column)
         return rows
 

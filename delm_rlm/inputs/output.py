@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from delm_rlm.dtypes import to_text
 from delm_rlm.errors import InputError
 from delm_rlm.inputs.delimited import FORMULA
-from delm_rlm.inputs.model import Input, spell, to_json
+from delm_rlm.inputs.model import TEXT, Input, spell, to_json
 from delm_rlm.inputs.paths import absolute, split_name, would_read
 
 BATCH_ROWS = 20_000
@@ -32,8 +33,27 @@ def check_target(path: str | os.PathLike[str], input: Input) -> None:
             raise InputError(f"{path} would be read as part of {named} next time. Write it somewhere else.")
 
 
-def is_for_spreadsheets(path: str | os.PathLike[str]) -> bool:
-    return Path(path).suffix.lower() in (".csv", ".tsv")
+def as_given(input: Input, path: str | os.PathLike[str]) -> tuple[pa.Table, list[str]]:
+    """The input as this format can keep it, and its columns of text that are to be written as numbers."""
+    rows, suffix, spelled = input.as_given(), Path(path).suffix.lower(), dict(input.spellings)
+    if suffix in (".csv", ".tsv"):
+        is_number = {name: input.rows[name].type in (pa.int64(), pa.float64()) for name in input.originals}
+        spelled |= {
+            name: rows[name] for name in input.originals if is_number[name] and rows[name].type == TEXT
+        }
+    else:
+        spelled = {
+            name: column for name, column in spelled.items() if suffix == ".jsonl" and _keeps_zeros(column)
+        }
+    for name, column in spelled.items():
+        rows = rows.set_column(rows.column_names.index(name), name, column)
+    return rows, list(spelled)
+
+
+def _keeps_zeros(figures: pa.ChunkedArray) -> bool:
+    """They are JSON numbers as they stand, and some end as 17.10 does."""
+    are_json = pc.all(pc.match_substring_regex(figures, r"^-?(0|[1-9]\d*)(\.\d\d?)?$")).as_py()
+    return bool(are_json and pc.any(pc.match_substring_regex(figures, r"\.[1-9]0$")).as_py())
 
 
 def write(frame: pd.DataFrame, path: str | os.PathLike[str], numbers: Collection[str] = ()) -> None:
@@ -42,13 +62,12 @@ def write(frame: pd.DataFrame, path: str | os.PathLike[str], numbers: Collection
     `numbers` are columns of text that were read as numbers, and so hold no formula.
     """
     target, writer = _resolve(path)
-    writer = partial(writer, numbers=numbers) if is_for_spreadsheets(path) else writer
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         draft.touch(exist_ok=False)
         if target.exists():
             shutil.copymode(target, draft)
-        writer(frame, draft)
+        writer(frame, draft, numbers=numbers)
         with draft.open("rb+") as stream:
             os.fsync(stream.fileno())
         draft.replace(target)
@@ -109,19 +128,24 @@ def _spell_dates(column: pd.Series, separator: str) -> pd.Series:
     return to_text(column).str.replace(" ", separator)
 
 
-def _write_lines(frame: pd.DataFrame, path: Path) -> None:
+def _write_lines(frame: pd.DataFrame, path: Path, numbers: Collection[str]) -> None:
     # pandas' own writer rounds floats to ten digits.
     names, columns = list(map(str, frame.columns)), [_spell_dates(column, "T") for _, column in frame.items()]
     with path.open("w", encoding="utf-8", errors="replace", newline="\n") as stream:
         for start in range(0, len(frame), BATCH_ROWS):
             batch = [column.iloc[start : start + BATCH_ROWS].astype(object) for column in columns]
             values = [column.where(column.notna(), None).tolist() for column in batch]
-            stream.writelines(
-                to_json(dict(zip(names, row, strict=True))) + "\n" for row in zip(*values, strict=True)
-            )
+            rows = (dict(zip(names, row, strict=True)) for row in zip(*values, strict=True))
+            stream.writelines(f"{_with_bare(row, numbers) if numbers else to_json(row)}\n" for row in rows)
 
 
-def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
+def _with_bare(row: dict[str, Any], numbers: Collection[str]) -> str:
+    """JSON in which those columns' figures keep their last zeros."""
+    cells = ((name, cell if name in numbers and cell else to_json(cell)) for name, cell in row.items())
+    return "{" + ", ".join(f"{to_json(name)}: {cell}" for name, cell in cells) + "}"
+
+
+def _write_parquet(frame: pd.DataFrame, path: Path, numbers: Collection[str]) -> None:
     frame.to_parquet(path, index=False)
 
 

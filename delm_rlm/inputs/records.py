@@ -20,29 +20,16 @@ from delm_rlm.inputs.values import unique_names
 BATCH_ROWS = 5000
 MAX_FIELDS = 2000
 _NOT_SPACE = re.compile(r"[^\s\x1e]")
-# An object is a page if it has one list of such a name, and besides only fields about paging.
-_PAGED = frozenset(
-    [
-        "data",
-        "items",
-        "results",
-        "records",
-        "rows",
-        "value",
-        "values",
-        "issues",
-        "tickets",
-        "entries",
-        "hits",
-        "nodes",
-        "edges",
-    ]
+# An object is a page if it has one list of records, and a field that only pages have. If the list has a usual
+# name, a field that records may have too is enough, as long as there are no others.
+_ONLY_OF_PAGES = re.compile(
+    r"(?i)has_?more|cursor|next_?(page|link|token)|page_?(token|info)|pagination|total_?(count|results|pages)|startAt"
 )
-_PAGING = re.compile(
-    r"(?i)pag(e|in)|next|prev|cursor|token|total|count|more|offset|limit|start|result|link|meta|odata"
-    r"|^(ok|status|success|object|kind|etag|url|expand)$"
+_USUAL_LIST = re.compile("data|items|results|records|rows|values?|issues|tickets|entries|hits|nodes|edges")
+_OFTEN_OF_PAGES = re.compile("page|next|previous|offset|links|meta")
+_BESIDE_THOSE = re.compile(
+    "(per_)?pages?|size|limit|total|count|includes|ok|status|success|object|kind|etag|url"
 )
-_MOST_PAGE_FIELDS = 12
 
 
 def looks_like_records(data: bytes) -> bool:
@@ -114,34 +101,37 @@ def _lists(documents: Iterator[Any], name: str, wanted: str | None) -> dict[str,
     if len(head) == 1 and isinstance(head[0], dict) and not is_line:
         return _lists_in(head[0])
     items = head[0] if len(head) == 1 and isinstance(head[0], list) else documents
-    return {"": _unpaged(items, name)}
+    return {"": _unpaged(iter(items), name)}
 
 
-def _unpaged(items: Iterable[Any], name: str) -> Iterator[Any]:
-    for item in items:
-        if type(item) is dict and _PAGED.isdisjoint(item):
+def _unpaged(items: Iterator[Any], name: str) -> Iterator[Any]:
+    """The first object shows whether they are pages, since the last may have nothing to say of paging."""
+    head = list(islice(items, 1))
+    key = _list_of_page(head[0]) if head and isinstance(head[0], dict) else None
+    for item in chain(head, items):
+        if key and isinstance(item, dict):
+            yield from item.get(key) or ()
+        elif not isinstance(item, list):
             yield item
-        else:
-            yield from _paged(item, name)
-
-
-def _paged(item: Any, name: str) -> Iterable[Any]:
-    """A page's records, or the item itself if it is a record."""
-    if isinstance(item, list):
-        if item and not _all(item, dict):
+        elif item and not _all(item, dict):
             raise InputError(
                 f"{name} is a list of lists, with no field names. Save it as CSV or a list of objects."
             )
-        return (
-            [{"messages": item}]
-            if item and all("role" in each and "content" in each for each in item)
-            else item
-        )
-    if not isinstance(item, dict) or len(item) > _MOST_PAGE_FIELDS:
-        return [item]
-    records = [value for key, value in item.items() if key in _PAGED and (value == [] or _all(value, dict))]
-    rest = [key for key in item if key not in _PAGED]
-    return records[0] if len(records) == 1 and all(map(_PAGING.search, rest)) else [item]
+        elif item and all("role" in each and "content" in each for each in item):
+            yield {"messages": item}
+        else:
+            yield from item
+
+
+def _list_of_page(item: dict[str, Any]) -> str | None:
+    lists = [key for key, value in item.items() if _all(value, dict)]
+    usual = list(filter(_USUAL_LIST.fullmatch, lists))
+    if len(usual or lists) != 1 or "id" in item:
+        return None
+    rest = [key for key in item if key not in (usual or lists)]
+    others = [key for key in rest if not _OFTEN_OF_PAGES.fullmatch(key)]
+    is_plain = usual and (len(others) < len(rest) or not rest) and all(map(_BESIDE_THOSE.fullmatch, others))
+    return (usual or lists)[0] if is_plain or any(map(_ONLY_OF_PAGES.search, rest)) else None
 
 
 def _lists_in(document: dict[str, Any]) -> dict[str, Iterable[Any]]:

@@ -15,6 +15,11 @@ from delm_rlm.inputs.columns import TEXT_NAME, name_key
 from delm_rlm.inputs.dates import DayFirst
 from delm_rlm.inputs.model import Input, Part
 
+_OF_A_SERIES = re.compile(
+    r"(?i)[\W\d_]|(?<![a-z])(q|old|new|final|copy|part|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+    r"(r?uary|ch|il|e|y|ust|t?ember|ober)?)(?![a-z])"
+)
+
 
 def _stem(part: Part) -> str:
     return part.title or PurePosixPath(part.name.removesuffix(".gz")).stem or "input"
@@ -27,11 +32,11 @@ def _are_alike(one: Part, other: Part) -> bool:
     if (one.is_apart or other.is_apart) and one.title != other.title:
         return False
     fewer, more = sorted(({*map(name_key, part.rows.column_names)} for part in (one, other)), key=len)
-    is_series = re.sub(r"\d", "", _stem(one)) == re.sub(r"\d", "", _stem(other))
-    if is_series and 2 * len(fewer & more) >= len(fewer):
+    stems = [_OF_A_SERIES.sub("", _stem(part)) for part in (one, other)]
+    if stems[0] == stems[1] and 2 * len(fewer & more) >= len(fewer):
         return True
-    least = 0.5 if any(map(TEXT_NAME.search, fewer & more)) else 0.6 if fewer <= more else 0.7
-    return len(fewer & more) >= least * len(fewer | more)
+    is_of_a_kind = any(map(TEXT_NAME.search, fewer & more))
+    return len(fewer & more) >= (0.5 if is_of_a_kind else 0.8) * len(fewer | more)
 
 
 def _title(parts: list[Part]) -> str:
@@ -65,10 +70,11 @@ def named(parts: list[Part]) -> dict[str, list[Part]]:
 
 
 def picked(parts: list[Part], holder: str, wanted: str | None) -> list[Part]:
-    """The `wanted` table of a folder or a zip file."""
-    if wanted not in (tables := named(parts)):
+    """The `wanted` table or file of a folder or a zip file."""
+    tables = named(parts)
+    if not (found := tables.get(wanted or "") or [part for part in parts if _stem(part) == wanted]):
         raise InputError(f"{holder} has no table {wanted!r}. It has: {', '.join(tables)}.")
-    return tables[wanted]
+    return found
 
 
 def as_tables(parts: dict[str, list[Part]], dayfirst: DayFirst, decimal: str | None) -> Input:

@@ -62,6 +62,8 @@ def _are_dressed_amounts(column: pa.ChunkedArray) -> bool:
 
 def _without_dress(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Amounts in one currency as bare figures. Without cents or a currency, "+49 151" and "(5)" are text."""
+    if _any_match(_head(column), "[$€£]"):  # in accounts, a dash is zero
+        column = pc.replace_substring_regex(column, r"^(\p{Sc}) *-$", r"\10")
     if not _are_dressed_amounts(column):
         return column
     currencies = pc.struct_field(pc.extract_regex(column, f"(?P<sign>{_CURRENCY})"), "sign")
@@ -108,14 +110,15 @@ def to_numbers(column: pa.ChunkedArray, name: str, decimal: str | None) -> pa.Ch
     return numbers.cast(pa.int64()) if pc.all(is_whole).as_py() else numbers
 
 
-def ends_in_its_sum(column: pa.ChunkedArray) -> bool:
-    """Whether the last cell is the sum of the numbers above it, with either decimal mark."""
+def ends_in_its_sum(column: pa.ChunkedArray, fewest: int) -> bool:
+    """Whether the last cell is the sum of at least so many numbers above it, with either decimal mark."""
     column = pc.replace_substring_regex(pc.replace_substring(column, "\u2212", "-"), f"{_CURRENCY}| ", "")
     for mark in GROUPING:
         is_number = pc.match_substring_regex(column, f"^(?:{_number(mark)})$")
         if is_number[-1].as_py():
             numbers = _with_point(column.filter(is_number), mark).cast(pa.float64()).to_numpy()
-            if numbers[-1] and math.isclose(numbers[:-1].sum(), numbers[-1], rel_tol=1e-12):
+            has_enough = numbers[-1] and (numbers != 0).sum() > fewest
+            if has_enough and math.isclose(numbers[:-1].sum(), numbers[-1], rel_tol=1e-12):
                 return True
     return False
 

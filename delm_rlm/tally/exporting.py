@@ -4,7 +4,6 @@ from dataclasses import replace
 from os import PathLike
 
 import pandas as pd
-import pyarrow as pa
 
 from delm_rlm.core.board import Board
 from delm_rlm.core.board.entries import Entry
@@ -23,8 +22,8 @@ from delm_rlm.toolkits.semantic.texts import Texts
 async def export(
     selector: Selector, board: Board, answer: Entry, plan: Plan, rows: pd.DataFrame, out: str | PathLike[str]
 ) -> None:
-    input, is_as_spelled = selector.input, output.is_for_spreadsheets(out)
-    table = to_pandas(input.as_given(is_as_spelled)).iloc[rows.index]
+    given, numbers = output.as_given(selector.input, out)
+    table = to_pandas(given).iloc[rows.index]
     # Texts are not stored with the rows, so they are made again. So is a record of several lines.
     whole_lines = [plan.lines] if plan.lines and plan.lines not in plan.kept else []
     selected = await selector.select(replace(plan, where=None, by=[], kept=[*plan.kept, *whole_lines]))
@@ -37,12 +36,7 @@ async def export(
         table = table.assign(
             **{prefix + name: column for name, column in zip(ADDED_COLUMNS, added, strict=True)}
         )
-    numbers = [name for name in {**input.spellings, **input.originals} if _is_number(input.rows[name])]
     output.write(table, out, numbers)
-
-
-def _is_number(column: pa.ChunkedArray) -> bool:
-    return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
 
 
 def _added_columns(

@@ -15,6 +15,7 @@ from delm_rlm.inputs.dates import periods
         "2005/06/03 11:00:00 PM GMT-4",
         "03/Jun/2005 8:28 p. m.",
         "2005. 06. 03.",
+        "Fri Jun 03 2005 23:00:00 GMT-0500 (Central Daylight Time)",
         "03/cze/05 9:15 AM",
         "3. Juni 2005",
         "viernes, 3 de junio de 2005",
@@ -125,3 +126,9 @@ def test_dates_with_no_year_have_periods_with_none(value):
 def test_month_names_are_read_in_one_language():
     croatian = pd.Series(["3 listopada 2024", "5 siječnja 2025"])  # in Polish, the first is November
     assert periods(croatian, "month").tolist() == ["2024-10", "2025-01"]
+
+
+@pytest.mark.parametrize("values", [["Jan-23", "Jan-24"], ["01/23", "01/24"]])
+def test_a_month_with_its_year_is_not_taken_for_a_day(values):
+    with pytest.raises(InputError, match="has no year, or no day"):
+        periods(pd.Series(values), "month")

@@ -47,6 +47,10 @@ def test_what_is_plainly_no_data_is_left_out_and_named(above, below, notice):
         (NAMES + ROWS + "Balance,,99\n", 5, [3, 4]),
         ("team,hours\nRed,4\nBlue,2\nTotal,9\n", 4, [2, 3]),
         (ROWS, 1, [3, 2]),
+        ("Ann,Oslo,\nBo,Rome,2\nCy,Bern,5\nDi,Linz,9\n", 1, [4, 3]),
+        (NAMES + ROWS + "TBD,,\n", 5, [3, 4]),
+        ("team,hours\nRed,4\nBlue,2\nGreen,7\nGesamt,13\n", 5, [3, 4]),
+        ("team,hours\nTotal,13\nRed,4\nBlue,2\nGreen,7\n", 2, [3, 4]),
         ("what,team,hours\nplan,Red,4\nbuild,Blue,2\nship,Red,1\nHours total,,9\n", 5, [3, 4]),
         ("who,id,day,team,left\nann,,,,$5\n,1,2025-03-01,Red,\n,2,2025-03-02,Red,\n", 2, [2, 3]),
     ],
@@ -68,6 +72,11 @@ def test_data_with_gaps_stays(row):
 def test_a_name_that_spans_columns_keeps_the_names_beside_it():
     result = csv("Id,Rank these,,Region\n,Apples,Pears,Response\n1,1,2,North\n2,2,1,South\n3,,1,North\n")
     assert result.rows.column_names == ["Id", "Rank these: Apples", "Rank these: Pears", "Region"]
+
+
+def test_a_second_header_may_name_the_very_answers():
+    result = csv("Id,Which?,,Why?\n,Red,Green,Open\n1,Red,,a\n2,,Green,b\n3,Red,Green,c\n")
+    assert result.rows["Which?: Red"].to_pylist() == ["Red", None, "Red"]
 
 
 def test_a_header_may_stand_under_a_line_of_another_width_or_separator():

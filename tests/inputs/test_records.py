@@ -69,7 +69,10 @@ def test_a_mail_is_a_row(end):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("a.srt", "1\r\n0:01,0 --> 0:03,0\r\n<i>Tom &amp;</i>\r\nAnn\r\n2\r\n0:04,0 --> 0:06,0\r\n42\r\n"),
+        (
+            "a.srt",
+            "1\r\n0:01,0 --> 0:03,0\r\n<i>Tom &amp;</i>\r\n\r\nAnn\r\n2\r\n0:04,0 --> 0:06,0\r\n42\r\n",
+        ),
         (
             "a.vtt",
             "WEBVTT\n\nNOTE x\n\nid\n0:01.0 --> 0:03.0 line:0\n<v Al>Tom & Ann\n\n0:04.0 --> 0:06.0\n42",
@@ -115,6 +118,7 @@ def test_ids_and_titles_are_not_taken_for_the_text():
         f"{json.dumps(ISSUES[:3])}\n{json.dumps(ISSUES[3:])}\n[]\n",
         "\n".join(json.dumps(each, indent=1) for each in ISSUES),
         json.dumps([ISSUES[:3], ISSUES[3:]]),
+        json.dumps({"said": ISSUES[:3], "has_more": True, "about": {}}) + json.dumps({"said": ISSUES[3:]}),
         "\n".join(json.dumps({"items": page, "next_page": None}) for page in (ISSUES[:3], ISSUES[3:], [])),
     ],
 )
@@ -123,7 +127,7 @@ def test_pages_and_streams_give_their_records(content):
 
 
 def test_a_record_with_a_list_is_no_page_and_a_name_picks_the_list():
-    saved("a.jsonl", "\n".join(json.dumps({"order": n, "items": ISSUES}) for n in range(2)))
+    saved("a.jsonl", "\n".join(json.dumps({"total": n, "items": ISSUES}) for n in range(2)))
     saved("b.json", json.dumps({"people": [{"n": 1}], "about": {"issues": ISSUES}}))
     assert [len(read(name).rows) for name in ("a.jsonl", "a.jsonl#items", "b.json#about.issues")] == [
         2,
@@ -181,9 +185,23 @@ def test_a_zip_file_is_a_folder(monkeypatch):
     }
     with zipfile.ZipFile("a.zip", "a") as archive:
         archive.writestr("photo.png", b"\0" * 99)
-    with pytest.raises(InputError, match=r"photo\.png is binary.*a\.zip#FILE"):
+        archive.writestr("dump.bin", b"\0" * 99)
+    with pytest.raises(InputError, match=r"dump\.bin is binary.*a\.zip#FILE"):
         read("a.zip")
     assert len(read("a.zip#general").rows) == 1998
     monkeypatch.setattr(formats, "MAX_BYTES", 10_000)
     with pytest.raises(InputError, match=r"a\.zip is larger than the limit"):
         read("a.zip")
+
+
+def test_files_are_one_table_if_they_are_a_series_and_each_can_be_picked():
+    Path("shop").mkdir()
+    for name, more in {
+        "customers": "",
+        "products": ",price",
+        "sales_jan": ",a,b,c",
+        "sales_feb": ",a,d",
+    }.items():
+        saved(f"shop/{name}.csv", f"id,name,day{more}\n1,x,y{more}\n")
+    assert list(read("shop").tables) == ["customers", "products", "sales"]
+    assert [len(read(f"shop#{name}").rows) for name in ("sales", "sales_jan")] == [2, 1]

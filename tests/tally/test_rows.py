@@ -167,5 +167,7 @@ def test_amounts_are_numbers_and_come_back_as_written(workspace, tmp_path):
     assert [opened.tally(where=query).rows for query in queries] == [1] * 5
     assert opened.tally(by="ios", out=tmp_path / "o.csv").counts == {"17.10": 1, "17.11": 1}
     assert (tmp_path / "o.csv").read_bytes().decode("utf-8-sig") == content
+    opened.tally(out=tmp_path / "o.jsonl")
+    assert (tmp_path / "o.jsonl").read_text().startswith('{"ios": 17.10, "amount": "-$4.00", "change": 1.5,')
     log = workspace(["paid $9.00", "paid $1,200.00"])
     assert log.tally(pattern=r"paid (?P<sum>\S+)", where="sum > '$100'").rows == 1

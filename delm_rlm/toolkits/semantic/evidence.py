@@ -57,7 +57,7 @@ class Judged(Evidence, kind="judged"):
             passed = len(scope.judgements)
             others = {"blank": passed - scope.judged - scope.refused, "refused": scope.refused}
             rest = "".join(f", {count:,} {why}" for why, count in others.items() if count)
-            whole = f" of {records if passed <= records else size:,} rows" if passed <= size else " texts"
+            whole = f" of {max(records, passed):,} rows" if passed <= size else " texts"
             whole += f" of {scope.table_name}" * bool(scope.table_name)
             rest += f", each with {scope.neighbours} before and after it" * bool(scope.neighbours)
             lines.append(f"judged {scope.judged:,}{whole}{rest}{' (a random sample)' * scope.sampled}")
