@@ -106,7 +106,8 @@ class Columns:
                 else "data"
             )
         if fit.has_value or not (fit.words or lacks_key):
-            return "unclear" if len(fit.gaps) > max(2, filled(row)) else "data"  # as an opening balance is
+            is_balance = len(fit.gaps) > max(2, filled(row)) and any(map(_is_value, row))
+            return "unclear" if is_balance else "data"
         names = Counter(cell for n, cell in enumerate(row) if cell and n not in self._typed)
         is_repeated = max(names.values(), default=0) > 1
         signs = 2 * len(fit.words) + len(set(fit.gaps) & set(self._typed)) + 2 * is_repeated

@@ -1,12 +1,9 @@
 """Mailboxes and subtitles: a row for each mail or cue."""
 
-import email
-import email.policy
 import html
 import re
 from contextlib import suppress
 from dataclasses import replace
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 import pyarrow as pa
@@ -43,6 +40,9 @@ def read_mails(data: bytes, name: str, is_one: bool) -> Part:
 
 
 def _mail(data: bytes) -> list[str | None]:
+    import email.policy  # slow to load, and every kernel's start would wait for it
+    from email.utils import parsedate_to_datetime
+
     mail: Any = email.message_from_bytes(data, policy=email.policy.default)
     raw, date, text = {name.lower(): value for name, value in mail.raw_items()}, None, ""
     with suppress(ValueError, TypeError):
