@@ -12,9 +12,8 @@ demo: .venv/demo-ready
 	  --label "account=login, password, profile, access to or deleting an account" \
 	  --label "feedback=praise, thanks, opinions and suggestions for new features"
 
-# More workers than two cores, since many tests wait for a kernel or a reply.
 test: .venv/dev-ready
-	$(BIN)/pytest -q -n 4 --ignore tests/cluster
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --ignore tests/cluster
 
 test-cluster: .venv/dev-ready
 	$(BIN)/pytest -q -n auto --maxprocesses 2 tests/cluster

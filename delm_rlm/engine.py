@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -154,7 +154,7 @@ class Engine:
                 is_idle = not usage["calls"] and not usage["rows_reused"]
                 for target in untried if can_go_on or is_idle else ():
                     if not usage["models"].get(target.name, {}).get("tokens_in"):
-                        model_names.give_back(self.store, target)
+                        model_names.give_back(self.store, target, replace(new, id=stored.id))
         if isinstance(error, InputError):
             raise error
         return answers, board

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 from endpoint import Endpoint
+from faults.launching import Command
 from scripted import Model, tickets
 
 
@@ -54,10 +55,13 @@ def workspace(tickets_csv):
 
 @pytest.fixture
 def cli():
-    """Runs the command in a process of its own."""
+    """Runs the command in a process of its own. With options for `subprocess`, that starts from nothing."""
 
     def run(*arguments, **options):
         command = [sys.executable, "-m", "delm_rlm", *map(str, arguments)]
-        return subprocess.run(command, capture_output=True, text=True, timeout=100, **options)
+        if options:
+            return subprocess.run(command, capture_output=True, text=True, timeout=100, **options)
+        done = Command(*arguments, as_json=False).wait()
+        return subprocess.CompletedProcess(command, done.code, done.output, done.errors)
 
     return run

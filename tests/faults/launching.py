@@ -30,12 +30,12 @@ def _main(arguments, environment, folder, file_bytes):
 class Command:
     """Starts at once. `file_bytes` limits the size of its files, as a full disk does."""
 
-    def __init__(self, *arguments, environment=None, file_bytes=None):
+    def __init__(self, *arguments, environment=None, file_bytes=None, as_json=True):
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload([*(f"delm_rlm.{name}" for name in _SLOW), "genai_prices.data"])
         self._folder = tempfile.TemporaryDirectory()
         environment = (environment or dict(os.environ)) | {"TMPDIR": self._folder.name}
-        arguments = [*map(str, arguments), "--json"]
+        arguments = [*map(str, arguments), *["--json"] * as_json]
         self.process = context.Process(
             target=_main, args=(arguments, environment, self._folder.name, file_bytes), daemon=True
         )

@@ -130,6 +130,19 @@ def test_a_url_that_never_answered_does_not_keep_a_name(model, other_server, wor
     assert cli("export", "--judgements").stdout.count('"model": "sub"') == 120
 
 
+def test_a_run_that_paid_nothing_does_not_free_the_name_of_one_that_did(model, other_server, workspace):
+    def another_run_judges_meanwhile(request):
+        model.label = Model().label
+        workspace(tickets(150)[120:]).tally("body", LABELS)
+        return Response.no_quota()
+
+    model.label = another_run_judges_meanwhile
+    with pytest.raises(NoAnswer):
+        workspace(tickets(3)).tally("body", LABELS)
+    there = workspace(tickets(150)[120:], base_url=other_server.endpoint.url)
+    assert there.tally("body", LABELS).counts["billing"] == 30
+
+
 def test_a_constraint_is_shown_only_with_its_question(model, workspace):
     notes = (
         f"note({kind!r}, 'A {kind} on refunds', quotes=['refund order 0'])" for kind in ("CONSTRAINT", "FACT")

@@ -75,5 +75,5 @@ def test_a_new_process_knows_every_toolkits_kinds(cli, tmp_path):
     Store(folder := released(tmp_path / "store")).close()
     for kind in ("slices", "summaries"):
         (run,), *_ = query(folder, f'SELECT run FROM tasks WHERE instr(spec, \'"kind": "{kind}"\')')
-        assert "Tasks" in cli("show", run).stdout
-    assert cli("forget", "--run", run).stdout.startswith("Forgot")
+        assert "Tasks" in cli("show", run, cwd=tmp_path).stdout
+    assert cli("forget", "--run", run, cwd=tmp_path).stdout.startswith("Forgot")

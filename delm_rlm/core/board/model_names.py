@@ -8,6 +8,8 @@ import re
 import shlex
 from collections.abc import Collection
 
+from delm_rlm.core.board import runs
+from delm_rlm.core.board.runs import StoredRun
 from delm_rlm.core.board.store import Store
 from delm_rlm.errors import InputError
 from delm_rlm.llm.config import Target
@@ -63,9 +65,13 @@ def is_known(store: Store, target: Target) -> bool:
     return bool(store.scalar("SELECT 1 FROM models WHERE identity = ?", [target.identity]))
 
 
-def give_back(store: Store, target: Target) -> None:
-    """So that a mistyped URL does not keep the plain name."""
-    store.run("DELETE FROM models WHERE identity = ? AND own_name = stored_name", [target.identity])
+def give_back(store: Store, target: Target, run: StoredRun) -> None:
+    """So that a mistyped URL does not keep the plain name. It stays if another run has had it meanwhile."""
+    with store.transaction():
+        name = own_name(store, target)
+        users = (each for each in runs.beside(store, run) if name in (each.settings.root, each.settings.sub))
+        if not any(users):
+            store.run("DELETE FROM models WHERE identity = ? AND own_name = stored_name", [target.identity])
 
 
 def aliases(store: Store, name: str) -> list[str]:

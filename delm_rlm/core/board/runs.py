@@ -171,6 +171,14 @@ def is_live(store: Store, run: StoredRun) -> bool:
     return bool(key) and store.is_locked(key)
 
 
+def beside(store: Store, run: StoredRun) -> list[StoredRun]:
+    """The others that are at work, or have been since this one started."""
+    rows = store.run(
+        "SELECT * FROM runs WHERE id != ? AND (ended IS NULL OR ended >= ?)", [run.id, run.started]
+    )
+    return [other for other in map(_from_row, rows) if other.ended or is_live(store, other)]
+
+
 def asked_at(store: Store, location: str) -> list[StoredRun]:
     """The latest runs that put questions to the input there, oldest first."""
     query = "SELECT * FROM runs WHERE location = ? AND json_extract(request, '$.command') = 'ask'"

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from delm_rlm import prompts
 from delm_rlm.concurrency import all_of
-from delm_rlm.core.board.model_names import own_name
+from delm_rlm.core.board.model_names import own_name, stored_name
 from delm_rlm.core.board.store import Store
 from delm_rlm.errors import Stopped
 from delm_rlm.llm import Models, Overflow, Refused, Reply, Role, count_tokens
@@ -76,7 +76,9 @@ class EndpointLabeller(Labeller):
     def name(self) -> str:
         role = "root" if self.models.root_stands_in else self.role
         if role not in self._names:
-            self._names[role] = own_name(self.store, self.models.model(role).target)
+            target = self.models.model(role).target
+            stored_name(self.store, target, ())  # a run that ended just now may have given it back
+            self._names[role] = own_name(self.store, target)
         return self._names[role]
 
     @cached_property
