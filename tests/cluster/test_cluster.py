@@ -351,3 +351,8 @@ def test_without_ray_the_error_names_the_extra(monkeypatch, workspace):
         monkeypatch.delitem(sys.modules, module, raising=False)
     with pytest.raises(InputError, match="`ray` extra"):
         workspace(cluster="local")
+
+
+def test_a_node_has_every_table(cluster, model, workspace):
+    model.plan("Q", "answer(len(tables['a'].merge(tables['b'], on='id')))")
+    assert workspace({"a": tickets(9), "b": tickets(4)}, cluster=cluster.address).ask("Q").value == 4

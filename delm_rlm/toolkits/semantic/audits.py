@@ -15,6 +15,7 @@ from delm_rlm.toolkits.semantic.texts import NUMBER
 LOW_AGREEMENT = 0.75
 MIN_ROWS_TO_AUDIT = 200
 FEWEST_TO_REPORT = 5
+_AT_ONCE = 50_000
 # A row's mark is the number of its audit, times _MARKS, plus one of the others. It is 0 with no audit.
 _AGREED, _DISPUTED, _MARKS = 1, 2, 4
 _OWN = f"FROM audits WHERE definition = :definition AND models = :models AND {UNLESS_FRESH}"
@@ -50,27 +51,24 @@ class Audits:
     def __init__(self, board: Board, definition: str) -> None:
         self._store, self._is_of_format_1 = board.store, (board.run.result or {}).get("format") == 1
         self._scope = board.run.scope | {"definition": definition, "models": board.run.models}
-        self._read: dict[int, list[np.ndarray]] = {}
 
     def add(self, population: np.ndarray, sample: np.ndarray, disputed: np.ndarray) -> None:
         texts = {"population": population, "sample": sample, "disputed": disputed}
         self._store.insert(
             "audits",
             **{name: self._scope[name] for name in ("run", "workspace", "location", "definition", "models")},
-            **{name: np.unique(numbers).astype(NUMBER).tobytes() for name, numbers in texts.items()},
+            **{name: np.sort(numbers).astype(NUMBER, copy=False).data for name, numbers in texts.items()},
             sampled=len(sample),
             agreed=len(sample) - len(disputed),
         )
 
     def marks(self, numbers: np.ndarray) -> np.ndarray:
-        query = f"SELECT rowid, population, sample, disputed {_OWN} AND rowid > :read AND sample IS NOT NULL"
-        for number, *texts in self._store.run(query, self._scope | {"read": max(self._read, default=0)}):
-            self._read[number] = [np.frombuffer(each, NUMBER) for each in texts]
         marks = np.zeros(len(numbers), np.int32)
-        for number, groups in self._read.items():
+        query = f"SELECT rowid, population, sample, disputed {_OWN} AND sample IS NOT NULL"
+        for number, *groups in self._store.stream(query, self._scope):
             is_unmarked = marks == 0
             for mark, group in zip((0, _AGREED, _DISPUTED), groups, strict=True):
-                marks[is_unmarked & _is_in(numbers, group)] = number * _MARKS + mark
+                marks[is_unmarked & _is_in(numbers, np.frombuffer(group, NUMBER))] = number * _MARKS + mark
         return marks
 
     def low_in_this_run(self, numbers: np.ndarray) -> np.ndarray | None:
@@ -104,6 +102,8 @@ class Audits:
 
 
 def _is_in(numbers: np.ndarray, ascending: np.ndarray) -> np.ndarray:
-    if not len(ascending):
-        return np.zeros(len(numbers), bool)
-    return ascending.take(ascending.searchsorted(numbers), mode="clip") == numbers
+    found = np.zeros(len(numbers), bool)
+    for start in range(0, len(numbers) if len(ascending) else 0, _AT_ONCE):
+        some = numbers[start : start + _AT_ONCE]
+        found[start : start + _AT_ONCE] = ascending.take(ascending.searchsorted(some), mode="clip") == some
+    return found

@@ -32,29 +32,33 @@ class Claims:
     @contextmanager
     def claim(self, wanted: set[bytes]) -> Iterator[Others]:
         """Those that no other run has claimed are this one's meanwhile."""
-        name, others, run = secrets.token_hex(12), Others(), self._board.run.id
+        name = secrets.token_hex(12)
         if not wanted:
-            yield others
+            yield Others()
             return
         with self._store.try_lock(name) or ExitStack():
-            numbers, is_taken = numbers_of(wanted), np.zeros(len(wanted), bool)
-            with self._store.transaction():
-                for claim in self._store.run("SELECT * FROM claims WHERE job = ?", [self._job]):
-                    if not self._store.is_locked(claim["name"]):
-                        self._delete(claim["name"])
-                    elif claim["run"] != run:
-                        overlap = np.isin(numbers, np.frombuffer(claim["texts"], NUMBER))
-                        others.claims += [claim["name"]] * bool(overlap.any())
-                        is_taken |= overlap
-                self._store.insert(
-                    "claims", name=name, job=self._job, run=run, texts=numbers[~is_taken].tobytes()
-                )
-            others.keys = set(itertools.compress(wanted, is_taken))
+            others = self._take(name, wanted)
             try:
                 yield others
             finally:
                 with suppress(StoreError):  # without its lock it claims nothing
                     self._delete(name)
+
+    def _take(self, name: str, wanted: set[bytes]) -> Others:
+        others, run = Others(), self._board.run.id
+        numbers, is_taken = numbers_of(wanted), np.zeros(len(wanted), bool)
+        with self._store.transaction():
+            for claim in self._store.run("SELECT * FROM claims WHERE job = ?", [self._job]):
+                if not self._store.is_locked(claim["name"]):
+                    self._delete(claim["name"])
+                elif claim["run"] != run:
+                    overlap = np.isin(numbers, np.frombuffer(claim["texts"], NUMBER))
+                    others.claims += [claim["name"]] * bool(overlap.any())
+                    is_taken |= overlap
+            own = numbers[~is_taken] if others.claims else numbers
+            self._store.insert("claims", name=name, job=self._job, run=run, texts=own.data)
+        others.keys = set(itertools.compress(wanted, is_taken))
+        return others
 
     def _delete(self, name: str) -> None:
         self._store.run("DELETE FROM claims WHERE name = ?", [name])

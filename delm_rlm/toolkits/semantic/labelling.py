@@ -103,6 +103,9 @@ class Labelling:
             async with self._claims.exclusive():
                 await self._second_opinions.look_again(texts)
         self._latest = self._read(texts, asked.fingerprint)  # its replay comes next
+        del texts
+        for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # the second is C's own heap
+            pool.release_unused()  # before the gate starts another kernel
         return self._latest
 
     def read(self, asked: Asked, as_of: int | None = None) -> Labelled:

@@ -22,6 +22,7 @@ AUDIT_ROWS = 50
 TEXTS = pa.schema({"row": pa.int64(), "text": pa.large_string()})
 """As a kernel sends them."""
 NUMBER = np.dtype("<u8")
+_KEY = np.dtype([("start", ">u8"), ("rest", "V4")])
 _CHUNK = 10_000
 
 Row = tuple[bytes, str]
@@ -109,14 +110,19 @@ class Texts:
     @cached_property
     def numbers(self) -> np.ndarray:
         """As `numbers_of` their keys, and 0 for a blank text."""
-        starts = pc.binary_slice(pc.binary_join_element_wise(self._keys, bytes(8), b""), 0, 8)
-        return np.frombuffer(starts.buffers()[2] or b"", ">u8", len(starts)).astype(NUMBER)
+        is_written = pc.binary_length(self._keys).to_numpy() > 0
+        keys = np.frombuffer(self._keys.buffers()[2] or b"", _KEY, np.count_nonzero(is_written))
+        numbers = np.zeros(len(self), NUMBER)
+        numbers[is_written] = keys["start"]
+        return numbers
 
     def sample(self, among: np.ndarray) -> list[Row]:
         """Keys are hashes, so the smallest are a random sample, and the same one every time."""
-        places = np.flatnonzero(among)
-        firsts = np.unique(self.numbers[places], return_index=True)[1]
-        return [self.row(at) for at in places[firsts[:AUDIT_ROWS]].tolist()]
+        numbers = self.numbers[among]
+        if len(numbers) > (enough := 4 * AUDIT_ROWS):  # some may differ only in their spacing
+            numbers.partition(enough)
+            among = among & (self.numbers <= numbers[enough])
+        return sorted({self.row(at) for at in np.flatnonzero(among).tolist()})[:AUDIT_ROWS]
 
 
 class PlacedTexts(Texts):
