@@ -320,6 +320,9 @@ def test_a_local_cluster_replaces_a_dead_actor_quietly_and_leaves_nothing(model,
             started += process.children(recursive=True)
             folders = set(read_each(started, psutil.Process.cwd).values()) - {""}
             process.send_signal(ending)
+            if ending == signal.SIGINT:  # the first waits for the call in flight
+                next(line for line in process.stderr if "Ctrl-C again" in line)
+                over.set()
             output, errors = process.communicate(timeout=60)
         finally:
             killed.set()
