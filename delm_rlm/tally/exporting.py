@@ -11,7 +11,7 @@ from delm_rlm.dtypes import text_type, to_pandas, to_text
 from delm_rlm.inputs import output
 from delm_rlm.tally.counting import LABEL, STATE
 from delm_rlm.tally.plan import Plan
-from delm_rlm.tally.selecting import Selector
+from delm_rlm.tally.selecting import RECORD, Selector
 from delm_rlm.toolkits.semantic.definition import Definition
 from delm_rlm.toolkits.semantic.evidence import scopes
 from delm_rlm.toolkits.semantic.judgements import USER, by_id
@@ -25,10 +25,12 @@ async def export(
     given, numbers = output.as_given(selector.input, out)
     table = to_pandas(given).iloc[rows.index]
     # Texts are not stored with the rows, so they are made again. So is a record of several lines.
-    whole_lines = [plan.lines] if plan.lines and plan.lines not in plan.kept else []
-    selected = await selector.select(replace(plan, where=None, by=[], kept=[*plan.kept, *whole_lines]))
-    own = [name for name in [*plan.kept, *whole_lines] if name not in table or name == plan.lines]
-    table = table.assign(**{name: selected.table[name].loc[rows.index] for name in own})
+    kept = [*plan.kept, RECORD] if plan.lines else plan.kept
+    selected = await selector.select(replace(plan, where=None, by=[], kept=kept))
+    made = selected.table.loc[rows.index]
+    table = table.assign(**{name: made[name] for name in plan.kept if name not in table})
+    if plan.lines and selector.input.is_text:
+        table[plan.lines] = made[RECORD]
     if plan.definition:
         texts = selected.asked(selected.texts.loc[rows.index]).texts()
         added = _added_columns(board, answer, plan.definition, rows, texts)

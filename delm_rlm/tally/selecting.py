@@ -22,6 +22,9 @@ from delm_rlm.toolkits.tables.filters import Filter
 from delm_rlm.toolkits.tables.parsing import Parser, limited_search
 from delm_rlm.toolkits.tables.slices import SLICE_ROWS
 
+RECORD = "#record"
+"""A column that a plan may keep: all that the pattern read, even if a group has taken that column's name."""
+
 
 @dataclass(frozen=True)
 class Selected:
@@ -96,6 +99,7 @@ class Selector:
         if records.more:
             more = pd.Series(list(records.more.values()), table.index[list(records.more)])
             table = table.assign(**{column: table[column].add(more.reindex(table.index, fill_value=""))})
+        table = table.assign(**{RECORD: table[column]})
         table = table[~records.flags["joined"].to_numpy()].drop(
             columns=records.fields.columns, errors="ignore"
         )

@@ -123,3 +123,13 @@ def test_the_page_never_replaces_the_input(workspace, tickets_csv):
     with pytest.raises(InputError, match="must end in"):
         write(tickets_csv)
     assert len(pd.read_csv(tickets_csv)) == 120
+
+
+def test_a_row_with_several_values_is_listed_once_and_found_under_each(model, workspace, shown):
+    frame = pd.DataFrame({"text": ["refund", "crash"], "tags": [["pay", "ui"], ["ui"]]})
+    workspace(frame).tally("text", LABELS, by="tags")
+    page = shown()
+    assert [row[1] for row in listed(page)] == ["pay, ui", "ui"]
+    for group, texts in (("pay", ["refund"]), ("ui", ["refund", "crash"])):
+        page.select_option(".browser [name=group]", label=group)
+        assert [row[-1] for row in listed(page)] == texts

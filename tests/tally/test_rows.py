@@ -54,6 +54,8 @@ def test_a_record_has_its_lines_but_no_other_record(model, workspace, tmp_path):
     result = opened.tally("said", LABELS, pattern=PATTERN, where="level == 'ERROR'", out=tmp_path / "o.jsonl")
     assert (result.rows, result.counts["bug"], opened.verify()) == (2, 2, [])
     assert pd.read_json(tmp_path / "o.jsonl", lines=True).text[1] == "03-03 ERROR stopped\n  after a crash"
+    opened.tally(pattern=PATTERN.replace("said", "text"), where="level == 'INFO'", out=tmp_path / "o.jsonl")
+    assert pd.read_json(tmp_path / "o.jsonl", lines=True).text.tolist() == ["03-02 INFO done"]
     whole = opened.tally(labels=LABELS, pattern=PATTERN, by="level")
     assert (whole["bug"].to_dict(), whole.unmatched) == ({"ERROR": 2, "INFO": 0, "(none)": 0}, 3)
     assert "03-02 warn: a refund is due since Monday" in model.rows_sent()
