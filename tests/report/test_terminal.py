@@ -118,7 +118,7 @@ def test_a_terminal_is_live_and_a_second_ctrl_c_ends_in_one_line(model, tickets_
     )
     os.close(terminal)
     seen = b""
-    while b"question 1: waiting for the model" not in seen:
+    while b"question 1: waiting for the model" not in seen or not model.requests:
         seen += os.read(screen, 4096)
     process.send_signal(signal.SIGINT)
     while b"Ctrl-C again" not in seen:
