@@ -1,0 +1,173 @@
+"""Counts corrected for a model's bias, from a small random sample that the user labelled.
+
+A label's true count is the model's count, less the rows wrongly given the label, plus the rows it missed.
+Each of the two is bounded among sure and among doubtful rows, and the four margins are added in squares.
+A group's interval rests on its own sampled rows alone, because mistakes may gather in one group.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+Z = 1.96
+DOUBT_BOOST = 4  # how many times likelier a doubtful row is to be drawn, at most
+DOUBT_BUDGET = 0.15  # a sure row's chance falls by a factor of 1 + this, at most
+BORROWED_ROWS = 10  # in a group's estimate, the rates over all groups weigh as much as this many of its own
+
+
+@dataclass(frozen=True)
+class Corrected:
+    """Each figure is an estimate, then the low and high end of its own 95% interval."""
+
+    accuracy: tuple[float, float, float]  # the share of all rows that the model has right
+    counts: np.ndarray  # [label, 3]
+    by_group: np.ndarray  # [group, label, 3]
+
+
+def draw(labels: np.ndarray, doubtful: np.ndarray, order: np.ndarray, size: int) -> np.ndarray:
+    """Positions of `size` rows, stratified by label and doubt. A larger size only appends to them.
+
+    A row's chance depends on its doubt alone, which lets `corrected` pool labels, and take any filter.
+    """
+    if not len(labels):
+        return np.zeros(0, dtype=int)
+    strata = 2 * labels.astype(int) + doubtful
+    rows = np.argsort(order)
+    rows = rows[np.argsort(strata[rows].astype(np.min_scalar_type(strata.max())), kind="stable")]
+    _, starts, lengths = np.unique(strata[rows], return_index=True, return_counts=True)
+    boost = min(DOUBT_BOOST, 1 + DOUBT_BUDGET / max(doubtful.mean(), 1e-9))
+    # A stratum's turns are evenly spaced. A random start gives a fair chance to one too small for a whole
+    # turn, and the late digits of its first `order` are such a random number.
+    first_turns = order[rows[starts]] * 1_000_003 % 1
+    turns = np.arange(len(rows)) - np.repeat(starts - first_turns, lengths)
+    turns /= np.repeat(lengths, lengths) * np.where(doubtful[rows], boost, 1)
+    return rows[np.argsort(turns, kind="stable")[:size]]
+
+
+def corrected(
+    labels: np.ndarray,
+    doubtful: np.ndarray,
+    weights: np.ndarray,
+    truth: np.ndarray,
+    groups: np.ndarray,
+    sizes: np.ndarray,
+    label_count: int,
+) -> Corrected:
+    """The true counts, from the rows that the model labelled: a random sample of `sizes[group]`, or all.
+
+    `weights` says how far a row counts as drawn. `truth` is the user's label or -1; on a row that was
+    not drawn it says nothing of other rows, so it only rules out impossible counts.
+    """
+    sizes = np.asarray(sizes)
+    shape = (2, len(sizes), label_count)  # doubt, group, label
+    pools = (np.asarray(doubtful, dtype=int) * len(sizes) + groups) * label_count
+    said = np.bincount(pools + labels, minlength=np.prod(shape)).reshape(shape)
+    seen = truth >= 0
+    labels, weights, truth, pools = labels[seen], weights[seen], truth[seen], pools[seen]
+    wrong = labels != truth
+
+    def tally(codes: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+        return np.bincount(pools + codes, amounts, said.size).reshape(shape).astype(float)
+
+    drawn, extra, missed = (
+        tally(labels, weights),
+        tally(labels, weights * wrong),
+        tally(truth, weights * wrong),
+    )
+    known = tally(truth, np.ones(len(truth))).sum(axis=0)
+    unknown = sizes[:, None] - known.sum(axis=1, keepdims=True)
+    given = said.sum(axis=(0, 2))[:, None]
+    scale = sizes[:, None] / np.maximum(given, 1)
+    rows = said * scale
+    unreached = np.where(given, 0, sizes[:, None])
+    # The error from labelling only part of a group. Its wider side stays safe when many groups are added.
+    unlabelled = np.maximum(*_margins(said.sum(axis=0), given, sizes[:, None])[1:]) * (given > 0)
+
+    # Over all groups, a drawn row counts by how many rows it stands for; the heaviest counts as one.
+    heft = scale / max(1, (scale * (given > 0)).max(initial=0))
+    all_rows, all_drawn = rows.sum(axis=1), (drawn * heft).sum(axis=1)
+    all_extra, all_missed = (extra * heft).sum(axis=1), (missed * heft).sum(axis=1)
+    low, high = _count_bounds(rows, drawn, extra, missed, unlabelled)
+    total_low, total_high = _count_bounds(
+        all_rows, all_drawn, all_extra, all_missed, np.sqrt((unlabelled**2).sum(axis=0))
+    )
+
+    # Each wrong drawn row moves a share of the rows that the model treated alike to its true label.
+    doubt, group = np.divmod(pools // label_count, max(1, len(sizes)))
+    per_row = (rows - drawn) / (drawn + BORROWED_ROWS)
+    estimate = rows.sum(axis=0) + unreached / label_count
+    own = weights * wrong * (1 + per_row[doubt, group, labels])
+    estimate += (tally(truth, own) - tally(labels, own)).sum(axis=0)
+    for row in np.flatnonzero(weights * wrong):
+        share = weights[row] * heft[group[row], 0] / all_drawn[doubt[row], labels[row]]
+        moved = BORROWED_ROWS * share * per_row[doubt[row], :, labels[row]]
+        estimate[:, labels[row]] -= moved
+        estimate[:, truth[row]] += moved
+    estimate = known + _apportion(np.maximum(estimate - known, 1e-9), unknown)
+
+    errors, down, up = _margins(all_extra.sum(axis=1), all_drawn.sum(axis=1), all_rows.sum(axis=1))
+    right = sizes.sum() - unreached.sum() - errors.sum()
+    bounds = right + unreached.sum(), right - np.hypot(*up), right + np.hypot(*down) + unreached.sum()
+    accuracy = np.clip(bounds, (~wrong).sum(), sizes.sum() - wrong.sum()) / max(1, sizes.sum())
+    return Corrected(
+        (float(accuracy[0]), float(accuracy[1]), float(accuracy[2])),
+        _triples(
+            estimate.sum(axis=0), total_low, total_high + unreached.sum(), known.sum(axis=0), unknown.sum()
+        ),
+        _triples(estimate, low, high + unreached, known, unknown),
+    )
+
+
+def _count_bounds(
+    rows: np.ndarray, drawn: np.ndarray, extra: np.ndarray, missed: np.ndarray, margin: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Bounds on true counts. The first four arrays run from doubt, their first axis, to label, their last."""
+    other_rows, other_drawn = (part.sum(axis=-1, keepdims=True) - part for part in (rows, drawn))
+    lost, fewer_lost, more_lost = _margins(extra, drawn, rows)
+    gained, fewer_gained, more_gained = _margins(missed, other_drawn, other_rows)
+    centre = (rows - lost + gained).sum(axis=0)
+    # Where no row was drawn anything is possible, so that margin is added in full.
+    blind, other_blind = drawn < 1e-9, other_drawn < 1e-9
+    down = np.sqrt(((more_lost * ~blind) ** 2 + fewer_gained**2).sum(axis=0) + margin**2)
+    up = np.sqrt(((more_gained * ~other_blind) ** 2 + fewer_lost**2).sum(axis=0) + margin**2)
+    return centre - down - (rows * blind).sum(axis=0), centre + up + (other_rows * other_blind).sum(axis=0)
+
+
+def _margins(hits: np.ndarray, drawn: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The hits expected in all `rows`, and how far below and above that they may be."""
+    rate = hits / np.maximum(drawn, 1e-9)
+    reach = np.sqrt(np.maximum(rows * (rows - drawn), 0))  # shrinks to nothing as all rows are drawn
+    misses = np.maximum(drawn - hits, 0)
+    return (
+        rate * rows,
+        reach * (rate - 1 + _highest_rate(misses, hits)),
+        reach * (_highest_rate(hits, misses) - rate),
+    )
+
+
+def _highest_rate(hits: np.ndarray, misses: np.ndarray) -> np.ndarray:
+    """The Clopper-Pearson upper bound, by Paulson's cube-root approximation, which needs no search."""
+    a, b = 1 / (9 * (hits + 1)), 1 / (9 * np.maximum(misses, 0.5))
+    spread = Z * np.sqrt(a * (1 - b) ** 2 + b * (1 - a) ** 2 - a * b * Z**2)
+    root = np.maximum((1 - b) ** 2 - b * Z**2, 0) / ((1 - a) * (1 - b) + spread)
+    return 1 / (1 + misses / (hits + 1) * root**3)
+
+
+def _apportion(shares: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Whole numbers that add up to each group's total. Remainders carry over, to keep each label's sum."""
+    exact = shares / shares.sum(axis=1, keepdims=True) * totals
+    whole, owed = np.floor(exact), np.zeros(shares.shape[1])
+    for group, spare in enumerate((totals[:, 0] - whole.sum(axis=1)).astype(int)):
+        remainder = exact[group] - whole[group]
+        owed += remainder
+        chosen = np.argsort(np.where(remainder > 1e-6, -owed, np.inf), kind="stable")[:spare]
+        whole[group, chosen] += 1
+        owed[chosen] -= 1
+    return whole
+
+
+def _triples(
+    estimate: np.ndarray, low: np.ndarray, high: np.ndarray, known: np.ndarray, unknown: np.ndarray
+) -> np.ndarray:
+    ends = [estimate, np.minimum(np.floor(low + 1e-6), estimate), np.maximum(np.ceil(high - 1e-6), estimate)]
+    return np.stack(np.clip(ends, known, known + unknown), axis=-1).astype(int)
