@@ -147,7 +147,7 @@ def _first_tasks(run: Run, numbers: list[int], peers: int) -> list[Task]:
 
 
 async def _refresh_answers(gate: Gate, refresher: Refresher) -> None:
-    """A second look for one question may have changed a label that another had read, or time has passed."""
+    """An audit for one question may have changed a label that another had read, or time has passed."""
     board = gate.run.board
     for number in range(len(gate.run.questions)):
         outcome = board.record.outcomes(number).get(0)

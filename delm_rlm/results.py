@@ -132,6 +132,6 @@ def _usage(board: Board, reused: int) -> dict[str, Any]:
     }
     sub = models.get(sub_name, dict.fromkeys(COUNTERS, 0))
     if sub["tokens_in"] or not sub["calls"]:  # or else it was gone, and the root model read the rows
-        totals["rows_judged"] = sub["rows_judged"]  # not second opinions
+        totals["rows_judged"] = sub["rows_judged"]  # not the audit's
     costs = [used["cost"] for used in models.values() if used["tokens_in"]]
     return totals | {"cost": None if None in costs else sum(costs), "models": models}

@@ -78,7 +78,7 @@ class Budget:
             return
         size = f"{job.unpriced_tokens:,.0f} tokens" if job.unpriced_tokens else _dollars(job.cost)
         total, flags = self.spent + job, []
-        # Half as much again leaves room for retries and second looks.
+        # Half as much again leaves room for retries.
         if total.cost > self._cap.cost:
             flags.append(f"--max-cost {math.ceil(total.cost * 150) / 100:.2f}")
         if total.calls > self._cap.calls or total.unpriced_tokens > self._cap.unpriced_tokens:

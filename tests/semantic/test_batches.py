@@ -13,7 +13,7 @@ from delm_rlm.errors import NoAnswer
 
 @pytest.fixture(autouse=True)
 def one_model(model, monkeypatch):
-    """With no second opinion, every labelling request is a batch."""
+    """With no audit, every labelling request is a batch."""
     monkeypatch.setenv("DELM_RLM_MODEL", "sub")
 
 

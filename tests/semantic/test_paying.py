@@ -1,4 +1,4 @@
-"""Audits, second looks, budgets and reuse, through the real engine."""
+"""Audits, budgets and reuse, through the real engine."""
 
 import random
 import threading
@@ -10,7 +10,6 @@ from faults.launching import stored
 from scripted import COUNT_BILLING, LABELS, kind, numbered, rows_of, tickets, topic
 
 from delm_rlm.errors import NoAnswer
-from delm_rlm.toolkits.semantic.second_opinions import SECOND_LOOK_SHARE
 from delm_rlm.toolkits.semantic.texts import AUDIT_ROWS
 
 SHARPER = COUNT_BILLING.replace("])", "], 'Money is billing.')")
@@ -63,36 +62,10 @@ def test_a_resumed_run_does_not_go_on_with_labels_that_the_peer_gave_up(model, w
     assert len(model.of("turn")) == 2
 
 
-def doubting(request):
-    """The sub-model takes every refund for a bug, and says that it is unsure."""
-    labels = map(topic, rows_of(request))
-    return numbered("bug?" if each == "billing" and request.model == "sub" else each for each in labels)
-
-
-def test_second_looks_are_bounded_and_not_repeated_by_a_later_question(model, workspace):
-    model.label = doubting
-    model.plan("billing", COUNT_BILLING)
-    tally = workspace(tickets(900)).tally("body", LABELS)
-    looked_at = model.rows_sent("root")
-    assert looked_at.total() == AUDIT_ROWS + 900 * SECOND_LOOK_SHARE
-    assert tally.counts["billing"] == sum("refund" in text for text in looked_at)
-    model.requests.clear()
-    assert workspace(tickets(900)).ask("How many are about billing?").value == tally.counts["billing"]
-    assert not model.of("label")
-
-
-def test_second_looks_stay_bounded_when_a_run_is_resumed(model, workspace):
-    def runs_dry(request):
-        is_last = request.model == "root" and len(rows_of(request)) == 900 * SECOND_LOOK_SHARE % 25
-        return Response.no_quota() if is_last else doubting(request)
-
-    model.label = runs_dry
-    opened = workspace(tickets(900))
-    with pytest.raises(NoAnswer, match="quota"):
-        opened.tally("body", LABELS)
-    model.label = doubting
-    assert opened.tally("body", LABELS).status == "verified"
-    assert len(model.rows_sent("root")) == AUDIT_ROWS + 900 * SECOND_LOOK_SHARE
+def test_doubtful_rows_are_not_sent_to_the_root_model(model, workspace):
+    model.label = lambda request: numbered(f"{topic(text)}?" for text in rows_of(request))
+    assert workspace(tickets(900)).tally("body", LABELS).counts["billing"] == 300
+    assert model.rows_sent("root").total() == AUDIT_ROWS
 
 
 def test_a_job_over_budget_is_refused_before_it_starts_counting_all_slices(model, workspace):

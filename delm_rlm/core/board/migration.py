@@ -26,6 +26,16 @@ _STATEMENTS = (
     """CREATE TABLE claims (
         name TEXT PRIMARY KEY, job TEXT NOT NULL, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
         texts BLOB NOT NULL)""",
+    """CREATE TABLE inputs (
+        input TEXT PRIMARY KEY ON CONFLICT IGNORE, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
+        tables BLOB NOT NULL)""",
+    """CREATE TABLE codebooks (
+        file TEXT NOT NULL, definition TEXT NOT NULL, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
+        UNIQUE (file, definition) ON CONFLICT IGNORE)""",
+    """CREATE TABLE checks (
+        id INTEGER PRIMARY KEY, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, workspace TEXT NOT NULL,
+        definition TEXT NOT NULL, model TEXT NOT NULL, population BLOB NOT NULL, drawn BLOB,
+        labelled BLOB NOT NULL)""",
     *(f"ALTER TABLE audits ADD COLUMN {name} BLOB" for name in ("population", "sample", "disputed")),
     "UPDATE runs SET result = json_set(result, '$.format', 1) WHERE finished",
     # What their tools gave cannot be checked, since the arguments were not kept.

@@ -84,7 +84,7 @@ CREATE TABLE models (
 -- `model` is an identity.
 CREATE TABLE habits (model TEXT PRIMARY KEY ON CONFLICT REPLACE, spec TEXT NOT NULL);
 
--- doubt: 0 none, 1 awaiting a second look, 2 marked as doubtful and kept.
+-- `doubt` is 0 unless the labeller marked the row as doubtful.
 CREATE TABLE judgements (
     id INTEGER PRIMARY KEY AUTOINCREMENT, definition TEXT NOT NULL, model TEXT NOT NULL, text_hash BLOB NOT NULL,
     text TEXT NOT NULL, value TEXT NOT NULL, doubt INTEGER NOT NULL, run TEXT NOT NULL, workspace TEXT NOT NULL
@@ -102,4 +102,23 @@ CREATE TABLE audits (
     run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, workspace TEXT NOT NULL, location TEXT NOT NULL,
     definition TEXT NOT NULL, models TEXT NOT NULL, sampled INTEGER NOT NULL, agreed INTEGER NOT NULL,
     population BLOB, sample BLOB, disputed BLOB
+);
+
+-- The tables of an input that is in no file, for the page.
+CREATE TABLE inputs (
+    input TEXT PRIMARY KEY ON CONFLICT IGNORE, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
+    tables BLOB NOT NULL
+);
+
+-- The definitions that a codebook has held, in the order of their first use. `file` is a hash of its path.
+CREATE TABLE codebooks (
+    file TEXT NOT NULL, definition TEXT NOT NULL, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
+    UNIQUE (file, definition) ON CONFLICT IGNORE
+);
+
+-- Rows for the user to label. `population`, `drawn` and `labelled` are texts, as in audits, and `drawn` has one
+-- for each row. If the rows were not drawn at random, it is null.
+CREATE TABLE checks (
+    id INTEGER PRIMARY KEY, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, workspace TEXT NOT NULL,
+    definition TEXT NOT NULL, model TEXT NOT NULL, population BLOB NOT NULL, drawn BLOB, labelled BLOB NOT NULL
 );

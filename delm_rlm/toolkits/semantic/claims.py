@@ -68,7 +68,7 @@ class Claims:
 
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[None]:
-        """For second opinions, which are few, and are chosen by what is stored."""
+        """For an audit, whose rows are chosen by what is stored."""
         async with self._turn:
             with ExitStack() as held:
                 await self._until(lambda: (lock := self._store.try_lock(self._job)) and held.push(lock))

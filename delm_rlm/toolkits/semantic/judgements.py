@@ -13,11 +13,11 @@ from delm_rlm.core.board import Board
 from delm_rlm.core.board.model_names import aliases
 from delm_rlm.core.board.premises import UNLESS_FRESH
 from delm_rlm.core.board.store import Store
+from delm_rlm.toolkits.semantic.definition import Reading
 from delm_rlm.toolkits.semantic.evidence import Judged
 from delm_rlm.toolkits.semantic.texts import Row
 
 USER = "<user>"
-SURE, AWAITING_LOOK, DOUBTFUL = 0, 1, 2
 
 
 def newest_judgement(store: Store) -> int:
@@ -134,22 +134,12 @@ class Judgements:
         ]
         return bool(np.isin(outranked, call.judgements).any())
 
-    def add(self, model: str, judged: Iterable[tuple[Row, str, int]]) -> None:
-        """Store each row with its value and its doubt."""
+    def add(self, model: str, judged: Iterable[tuple[Row, Reading]]) -> None:
         fixed = (self._scope["definition"], model, self._scope["run"], self._scope["workspace"])
         with self._store.transaction() as db:
             db.executemany(
                 "INSERT INTO judgements (definition, model, run, workspace, text_hash, text, value, doubt) "
                 "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                [(*fixed, *row, value, doubt) for row, value, doubt in judged],
+                [(*fixed, *row, value, doubt) for row, (value, doubt) in judged],
             )
         self.caught_up()
-
-    def settle(self, positions: Sequence[int]) -> None:
-        """These have had their chance of a second look, so no later question pays for one."""
-        for position in positions:
-            self.doubts[position] = DOUBTFUL
-        ids = json.dumps([self.ids[position] for position in positions])
-        self._store.run(
-            "UPDATE judgements SET doubt = ? WHERE id IN (SELECT value FROM json_each(?))", [DOUBTFUL, ids]
-        )

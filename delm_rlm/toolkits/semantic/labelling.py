@@ -14,15 +14,15 @@ from delm_rlm.core.board.model_names import namesakes, why_not_reused
 from delm_rlm.core.run import Run
 from delm_rlm.dtypes import to_pandas
 from delm_rlm.llm import OverBudget
+from delm_rlm.toolkits.semantic.auditor import Auditor
 from delm_rlm.toolkits.semantic.claims import Claims, Others
 from delm_rlm.toolkits.semantic.definition import Reading
 from delm_rlm.toolkits.semantic.evidence import BLANK, REFUSED, Judged
 from delm_rlm.toolkits.semantic.job import Job, Progress
-from delm_rlm.toolkits.semantic.judgements import AWAITING_LOOK, DOUBTFUL, SURE, Judgements
+from delm_rlm.toolkits.semantic.judgements import Judgements
 from delm_rlm.toolkits.semantic.labellers import Labeller, Order
 from delm_rlm.toolkits.semantic.labellers.endpoint import EndpointLabeller
 from delm_rlm.toolkits.semantic.operators import Operator
-from delm_rlm.toolkits.semantic.second_opinions import SecondOpinions
 from delm_rlm.toolkits.semantic.texts import Asked, Row, Texts
 from delm_rlm.values import shorten
 
@@ -70,7 +70,7 @@ class _Without:
 
 
 class Labelling:
-    """With no `labeller`, the run's sub-model judges the rows, and its root model gives second opinions."""
+    """With no `labeller`, the run's sub-model judges the rows, and its root model audits it."""
 
     def __init__(
         self,
@@ -86,7 +86,7 @@ class Labelling:
         self._labeller = labeller or EndpointLabeller(
             operator, run.models, "sub", run.board.store, self._has_any
         )
-        self._second_opinions = SecondOpinions(run, operator, self.judgements, self._ask_root)
+        self._auditor = Auditor(run, operator, self.judgements)
         self._claims = Claims(run.board, self._id)
         self._has_told_of_namesakes = False
         self._latest: Labelled | None = None
@@ -96,12 +96,9 @@ class Labelling:
         texts = asked.texts()
         if tell_peer:
             self._labeller.try_again()
-            self._second_opinions.repeat_audit(texts)
+            self._auditor.repeat(texts)
         while (others := await self._judge_unclaimed(texts, tell_peer)).claims:
             await self._claims.wait_for(others)
-        if self._second_opinions.may_look_again:
-            async with self._claims.exclusive():
-                await self._second_opinions.look_again(texts)
         self._latest = self._read(texts, asked.fingerprint)  # its replay comes next
         del texts
         for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # the second is C's own heap
@@ -122,7 +119,7 @@ class Labelling:
     def add_to(self, job: Job, texts: Texts) -> bool:
         """For a job that will come in parts. False if all of these are stored."""
         if is_needed := job.add(texts, self.judgements.caught_up()):
-            self._second_opinions.draw(job, texts)
+            self._auditor.draw(job, texts)
         return is_needed
 
     async def approve(self, job: Job) -> None:
@@ -140,7 +137,7 @@ class Labelling:
         with self._claims.claim(job.missing) as others:
             job.leave_out(others.keys)
             if job.missing:
-                self._second_opinions.draw(job, texts, others.keys)
+                self._auditor.draw(job, texts, others.keys)
                 await self._carry_out(job, _Without(texts, others.keys), tell_peer)
         return others
 
@@ -158,26 +155,26 @@ class Labelling:
             self._run.board.record.notify(why_not_reused(store, what, others))
 
     async def _carry_out(self, job: Job, texts: Iterable[Row], tell_peer: bool) -> None:
-        size, is_audited = len(job.missing), self._second_opinions.is_audit_due(job)
+        size, is_audited = len(job.missing), self._auditor.is_due(job)
         self._tell_of_namesakes(job.missing)
         self._labeller.require_budget(job, other_calls=3 * is_audited)
         overlaps = texts and job.calls() <= min(OVERLAPPED_CALLS, self._run.models.width)
         is_done = partial(self._is_done_for_audit, job.missing.intersection(key for key, _ in job.sample))
         with self._progress.expecting(self._id, job.missing):
             if is_audited:
-                self._second_opinions.is_audited = True
+                self._auditor.has_begun = True
                 first = self._ask(self._labeller, texts if overlaps else job.sample, size, is_done)
                 if self._run.models.may_be_gone("sub"):  # the root may have to stand in, and be paid twice
                     await first
                     await self._ask_root(job.sample)
                 else:
                     await all_of(first, self._ask_root(job.sample))
-                self._second_opinions.conclude_audit(job, tell_peer)
+                self._auditor.conclude(job, tell_peer)
             await self._ask(self._labeller, texts, size)
-        if texts and self._second_opinions.is_audit_due(job):  # the model has turned out to be weak
-            self._second_opinions.is_audited = True
+        if texts and self._auditor.is_due(job):  # the model has turned out to be weak
+            self._auditor.has_begun = True
             await self._ask_root(job.sample)
-            self._second_opinions.conclude_audit(job, tell_peer=False)
+            self._auditor.conclude(job, tell_peer=False)
 
     def _is_done_for_audit(self, sampled: set[bytes], key: bytes) -> bool:
         """A sampled row needs both opinions, whichever comes first."""
@@ -194,9 +191,7 @@ class Labelling:
         is_first = labeller is self._labeller
 
         def keep(judged: Sequence[tuple[Row, Reading]]) -> None:
-            doubt = AWAITING_LOOK if is_first else DOUBTFUL
-            rows = [(row, value, doubt if doubtful else SURE) for row, (value, doubtful) in judged]
-            self.judgements.add(labeller.name, rows)
+            self.judgements.add(labeller.name, judged)
             self._progress.count(self._id, labeller.name, [key for (key, _), _ in judged], is_first)
 
         is_done = is_done or self.judgements.caught_up().__contains__
@@ -235,5 +230,5 @@ class Labelling:
             count = np.count_nonzero(by_row == REFUSED)
             refusal = f"{count:,} of {len(by_row):,} rows could not be judged: {'; '.join(named)}"
         values = pa.array(found, pa.large_string()).take(texts.positions)
-        marks = self._second_opinions.marks(texts)[texts.positions]
+        marks = self._auditor.marks(texts)[texts.positions]
         return Labelled(by_row, values, refusal, self._id, hashed, as_of, embedded, marks)

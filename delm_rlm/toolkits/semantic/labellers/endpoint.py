@@ -102,7 +102,7 @@ class EndpointLabeller(Labeller):
     async def judge(self, order: Order) -> None:
         rows = _Pass(order)
         async with self._trying:
-            # Second opinions are few, and their model has planned the job.
+            # An audit's rows are few, and its model has planned the job.
             while self.role == "sub" and (size := self.size.trial_rows(order.size)):
                 if not (batch := self._take(rows, size)):
                     break
