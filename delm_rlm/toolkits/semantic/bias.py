@@ -9,9 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-Z = 1.96
-DOUBT_BOOST = 4  # how many times likelier a doubtful row is to be drawn, at most
-DOUBT_BUDGET = 0.15  # a sure row's chance falls by a factor of 1 + this, at most
+# Bounds on a rate allow for part of one more hit than was seen. Exact bounds, at 1.96 and a whole hit, waste
+# width when hits are few; this pair holds 95% too, and leaves some slack for adding margins in squares.
+Z, UNSEEN_HIT = 2.11, 0.75
+DOUBT_BOOST = 3  # how many times likelier a doubtful row is to be drawn, at most
+DOUBT_BUDGET = 0.1  # sure rows set the width, so the boost thins their sample by no more than this share
 BORROWED_ROWS = 10  # in a group's estimate, the rates over all groups weigh as much as this many of its own
 
 
@@ -58,64 +60,62 @@ def corrected(
     `weights` says how far a row counts as drawn. `truth` is the user's label or -1; on a row that was
     not drawn it says nothing of other rows, so it only rules out impossible counts.
     """
-    sizes = np.asarray(sizes)
     shape = (2, len(sizes), label_count)  # doubt, group, label
-    pools = (np.asarray(doubtful, dtype=int) * len(sizes) + groups) * label_count
-    said = np.bincount(pools + labels, minlength=np.prod(shape)).reshape(shape)
-    seen = truth >= 0
-    labels, weights, truth, pools = labels[seen], weights[seen], truth[seen], pools[seen]
-    wrong = labels != truth
+    cells = np.ravel_multi_index((doubtful.astype(int), groups, labels), shape)
+    said = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
+    cells, labels, weights, truth, groups = (a[truth >= 0] for a in (cells, labels, weights, truth, groups))
+    true_cells, wrong = cells - labels + truth, labels != truth
+    mistakes = weights * wrong
 
-    def tally(codes: np.ndarray, amounts: np.ndarray) -> np.ndarray:
-        return np.bincount(pools + codes, amounts, said.size).reshape(shape).astype(float)
+    def tally(places: np.ndarray, amounts: np.ndarray | None = None) -> np.ndarray:
+        return np.bincount(places, amounts, said.size).reshape(shape).astype(float)
 
-    drawn, extra, missed = (
-        tally(labels, weights),
-        tally(labels, weights * wrong),
-        tally(truth, weights * wrong),
-    )
-    known = tally(truth, np.ones(len(truth))).sum(axis=0)
-    unknown = sizes[:, None] - known.sum(axis=1, keepdims=True)
-    given = said.sum(axis=(0, 2))[:, None]
-    scale = sizes[:, None] / np.maximum(given, 1)
-    rows = said * scale
-    unreached = np.where(given, 0, sizes[:, None])
+    drawn, extra, missed = tally(cells, weights), tally(cells, mistakes), tally(true_cells, mistakes)
+    size, given, known = sizes[:, None], said.sum(axis=(0, 2))[:, None], tally(true_cells).sum(axis=0)
+    unknown = size - known.sum(axis=1, keepdims=True)
+    scale = size / np.maximum(given, 1) * (given > 0)
+    rows, unread = said * scale, size * (given == 0)
     # The error from labelling only part of a group. Its wider side stays safe when many groups are added.
-    unlabelled = np.maximum(*_margins(said.sum(axis=0), given, sizes[:, None])[1:]) * (given > 0)
+    partial = np.maximum(*_margins(said.sum(axis=0), given, size - unread)[1:])
+    low, high = _count_bounds(rows, drawn, extra, missed, partial)
 
     # Over all groups, a drawn row counts by how many rows it stands for; the heaviest counts as one.
-    heft = scale / max(1, (scale * (given > 0)).max(initial=0))
-    all_rows, all_drawn = rows.sum(axis=1), (drawn * heft).sum(axis=1)
-    all_extra, all_missed = (extra * heft).sum(axis=1), (missed * heft).sum(axis=1)
-    low, high = _count_bounds(rows, drawn, extra, missed, unlabelled)
-    total_low, total_high = _count_bounds(
-        all_rows, all_drawn, all_extra, all_missed, np.sqrt((unlabelled**2).sum(axis=0))
-    )
+    heft = scale / scale.max(initial=1)
+    pooled = np.stack([rows, drawn * heft, extra * heft, missed * heft]).sum(axis=2)
+    all_rows, all_drawn, all_extra, all_missed = pooled
+    all_low, all_high = _count_bounds(all_rows, all_drawn, all_extra, all_missed, np.hypot.reduce(partial))
 
-    # Each wrong drawn row moves a share of the rows that the model treated alike to its true label.
-    doubt, group = np.divmod(pools // label_count, max(1, len(sizes)))
+    # A drawn mistake moves a share of the rows that the model treated alike to its true label: in its own
+    # group, and less in the others, whose few drawn rows would give a wild estimate on their own.
     per_row = (rows - drawn) / (drawn + BORROWED_ROWS)
-    estimate = rows.sum(axis=0) + unreached / label_count
-    own = weights * wrong * (1 + per_row[doubt, group, labels])
-    estimate += (tally(truth, own) - tally(labels, own)).sum(axis=0)
-    for row in np.flatnonzero(weights * wrong):
-        share = weights[row] * heft[group[row], 0] / all_drawn[doubt[row], labels[row]]
-        moved = BORROWED_ROWS * share * per_row[doubt[row], :, labels[row]]
-        estimate[:, labels[row]] -= moved
-        estimate[:, truth[row]] += moved
+    own = mistakes * (1 + per_row.flat[cells])
+    estimate = (rows + tally(true_cells, own) - tally(cells, own)).sum(axis=0)
+    kinds, which = np.unique(
+        (cells // said[0].size * label_count + labels) * label_count + truth, return_inverse=True
+    )
+    amounts = np.bincount(which, mistakes * heft[groups, 0])
+    for kind, amount in zip(kinds[amounts > 0], amounts[amounts > 0], strict=True):
+        doubt, label, true_label = np.unravel_index(kind, (2, label_count, label_count))
+        moved = per_row[doubt, :, label] * BORROWED_ROWS * amount / all_drawn[doubt, label]
+        estimate[:, label] -= moved
+        estimate[:, true_label] += moved
     estimate = known + _apportion(np.maximum(estimate - known, 1e-9), unknown)
 
-    errors, down, up = _margins(all_extra.sum(axis=1), all_drawn.sum(axis=1), all_rows.sum(axis=1))
-    right = sizes.sum() - unreached.sum() - errors.sum()
-    bounds = right + unreached.sum(), right - np.hypot(*up), right + np.hypot(*down) + unreached.sum()
-    accuracy = np.clip(bounds, (~wrong).sum(), sizes.sum() - wrong.sum()) / max(1, sizes.sum())
-    return Corrected(
-        (float(accuracy[0]), float(accuracy[1]), float(accuracy[2])),
-        _triples(
-            estimate.sum(axis=0), total_low, total_high + unreached.sum(), known.sum(axis=0), unknown.sum()
-        ),
-        _triples(estimate, low, high + unreached, known, unknown),
+    total = sizes.sum()
+    right = _right_rows(all_rows.sum(axis=1), all_drawn.sum(axis=1), all_extra.sum(axis=1), unread.sum())
+    accuracy = np.clip(right, (~wrong).sum(), total - wrong.sum()) / total if total else (1, 0, 1)
+    counts = _triples(
+        estimate.sum(axis=0), all_low, all_high + unread.sum(), known.sum(axis=0), unknown.sum()
     )
+    by_group = _triples(estimate, low, high + unread, known, unknown)
+    return Corrected((float(accuracy[0]), float(accuracy[1]), float(accuracy[2])), counts, by_group)
+
+
+def _right_rows(rows: np.ndarray, drawn: np.ndarray, mistakes: np.ndarray, unread: int) -> list[float]:
+    wrong, fewer, more = _margins(mistakes, drawn, rows)
+    right = (rows - wrong).sum()
+    low = right - np.hypot(*more * (drawn > 0)) - rows[drawn == 0].sum()
+    return [right + unread, low, right + unread + np.hypot(*fewer)]
 
 
 def _count_bounds(
@@ -146,11 +146,11 @@ def _margins(hits: np.ndarray, drawn: np.ndarray, rows: np.ndarray) -> tuple[np.
 
 
 def _highest_rate(hits: np.ndarray, misses: np.ndarray) -> np.ndarray:
-    """The Clopper-Pearson upper bound, by Paulson's cube-root approximation, which needs no search."""
-    a, b = 1 / (9 * (hits + 1)), 1 / (9 * np.maximum(misses, 0.5))
+    """A high quantile of the beta distribution, by Paulson's cube-root formula, which needs no search."""
+    a, b = 1 / (9 * (hits + UNSEEN_HIT)), 1 / (9 * np.maximum(misses, 0.5))
     spread = Z * np.sqrt(a * (1 - b) ** 2 + b * (1 - a) ** 2 - a * b * Z**2)
     root = np.maximum((1 - b) ** 2 - b * Z**2, 0) / ((1 - a) * (1 - b) + spread)
-    return 1 / (1 + misses / (hits + 1) * root**3)
+    return 1 / (1 + misses / (hits + UNSEEN_HIT) * root**3)
 
 
 def _apportion(shares: np.ndarray, totals: np.ndarray) -> np.ndarray:
