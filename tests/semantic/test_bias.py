@@ -83,6 +83,13 @@ def test_labelling_only_part_of_a_group_adds_its_own_error():
     assert estimate == 50_000 and 44_000 < low < 45_100 and 54_900 < high < 56_000
 
 
+def test_the_share_of_doubtful_rows_is_itself_uncertain_when_only_part_is_labelled():
+    zeros, doubtful = np.zeros(400, dtype=int), np.arange(400) < 40
+    found = corrected(zeros, doubtful, np.ones(400), doubtful.astype(int), zeros, np.array([100_000]), 2)
+    assert found.accuracy[1] < 0.87 and found.accuracy[2] > 0.927  # a plain sample's bounds for 360 of 400
+    assert found.counts[1, 1] < 7300 and found.counts[1, 2] > 13_300
+
+
 @pytest.mark.parametrize("sample", [10, 100])
 def test_the_bounds_hold_95_percent_at_every_rate_of_mistakes(sample):
     labels, hits, rates = np.zeros(sample, dtype=int), np.arange(sample + 1), np.linspace(0, 1, 1001)[:, None]

@@ -1,7 +1,7 @@
 """Counts corrected for a model's bias, from a small random sample that the user labelled.
 
 A label's true count is the model's count, less the rows wrongly given the label, plus the rows it missed.
-Each of the two is bounded among sure and among doubtful rows, and the four margins are added in squares.
+Each of the two is bounded among sure and among doubtful rows, and the margins are combined.
 A group's interval rests on its own sampled rows alone, because mistakes may gather in one group.
 """
 
@@ -63,7 +63,8 @@ def corrected(
     shape = (2, len(sizes), label_count)  # doubt, group, label
     cells = np.ravel_multi_index((doubtful.astype(int), groups, labels), shape)
     said = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
-    cells, labels, weights, truth, groups = (a[truth >= 0] for a in (cells, labels, weights, truth, groups))
+    cells, weights, truth = cells[truth >= 0], weights[truth >= 0], truth[truth >= 0]
+    doubt, groups, labels = np.unravel_index(cells, shape)
     true_cells, wrong = cells - labels + truth, labels != truth
     mistakes = weights * wrong
 
@@ -75,62 +76,66 @@ def corrected(
     unknown = size - known.sum(axis=1, keepdims=True)
     scale = size / np.maximum(given, 1) * (given > 0)
     rows, unread = said * scale, size * (given == 0)
-    # The error from labelling only part of a group. Its wider side stays safe when many groups are added.
-    partial = np.maximum(*_margins(said.sum(axis=0), given, size - unread)[1:])
-    low, high = _count_bounds(rows, drawn, extra, missed, partial)
-
     # Over all groups, a drawn row counts by how many rows it stands for; the heaviest counts as one.
     heft = scale / scale.max(initial=1)
     pooled = np.stack([rows, drawn * heft, extra * heft, missed * heft]).sum(axis=2)
-    all_rows, all_drawn, all_extra, all_missed = pooled
-    all_low, all_high = _count_bounds(all_rows, all_drawn, all_extra, all_missed, np.hypot.reduce(partial))
 
     # A drawn mistake moves a share of the rows that the model treated alike to its true label: in its own
     # group, and less in the others, whose few drawn rows would give a wild estimate on their own.
     per_row = (rows - drawn) / (drawn + BORROWED_ROWS)
     own = mistakes * (1 + per_row.flat[cells])
     estimate = (rows + tally(true_cells, own) - tally(cells, own)).sum(axis=0)
-    kinds, which = np.unique(
-        (cells // said[0].size * label_count + labels) * label_count + truth, return_inverse=True
-    )
+    kinds, which = np.unique((doubt * label_count + labels) * label_count + truth, return_inverse=True)
     amounts = np.bincount(which, mistakes * heft[groups, 0])
     for kind, amount in zip(kinds[amounts > 0], amounts[amounts > 0], strict=True):
-        doubt, label, true_label = np.unravel_index(kind, (2, label_count, label_count))
-        moved = per_row[doubt, :, label] * BORROWED_ROWS * amount / all_drawn[doubt, label]
+        in_doubt, label, true_label = np.unravel_index(kind, (2, label_count, label_count))
+        moved = per_row[in_doubt, :, label] * BORROWED_ROWS * amount / pooled[1, in_doubt, label]
         estimate[:, label] -= moved
         estimate[:, true_label] += moved
     estimate = known + _apportion(np.maximum(estimate - known, 1e-9), unknown)
 
-    total = sizes.sum()
-    right = _right_rows(all_rows.sum(axis=1), all_drawn.sum(axis=1), all_extra.sum(axis=1), unread.sum())
-    accuracy = np.clip(right, (~wrong).sum(), total - wrong.sum()) / total if total else (1, 0, 1)
-    counts = _triples(
-        estimate.sum(axis=0), all_low, all_high + unread.sum(), known.sum(axis=0), unknown.sum()
-    )
+    def partial_margin(*counts: np.ndarray) -> np.ndarray:
+        """The error from labelling only part of a group. Its widest side stays safe when groups are added."""
+        return np.max([_margins(count, given, size - unread)[1:] for count in counts], axis=(0, 1))
+
+    partial = partial_margin(said.sum(axis=0), estimate * given / np.maximum(size, 1))
+    low, high = _count_bounds(np.stack([rows, drawn, extra, missed]), partial)
     by_group = _triples(estimate, low, high + unread, known, unknown)
-    return Corrected((float(accuracy[0]), float(accuracy[1]), float(accuracy[2])), counts, by_group)
+    low, high = _count_bounds(pooled, np.hypot.reduce(partial))
+    counts = _triples(estimate.sum(axis=0), low, high + unread.sum(), known.sum(axis=0), unknown.sum())
+
+    doubt_margin = np.hypot.reduce(partial_margin(said[1].sum(axis=1, keepdims=True)), axis=None)
+    right = _right_rows(pooled.sum(axis=2), doubt_margin) + unread.sum() * np.array([1, 0, 1])
+    total = sizes.sum()
+    share, least, most = np.clip(right, (~wrong).sum(), total - wrong.sum()) / total if total else (1, 0, 1)
+    return Corrected((float(share), float(least), float(most)), counts, by_group)
 
 
-def _right_rows(rows: np.ndarray, drawn: np.ndarray, mistakes: np.ndarray, unread: int) -> list[float]:
-    wrong, fewer, more = _margins(mistakes, drawn, rows)
-    right = (rows - wrong).sum()
-    low = right - np.hypot(*more * (drawn > 0)) - rows[drawn == 0].sum()
-    return [right + unread, low, right + unread + np.hypot(*fewer)]
-
-
-def _count_bounds(
-    rows: np.ndarray, drawn: np.ndarray, extra: np.ndarray, missed: np.ndarray, margin: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Bounds on true counts. The first four arrays run from doubt, their first axis, to label, their last."""
+def _count_bounds(tallies: np.ndarray, margin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Bounds on true counts. Each tally runs from doubt, its first axis, to label, its last."""
+    rows, drawn, extra, missed = tallies
     other_rows, other_drawn = (part.sum(axis=-1, keepdims=True) - part for part in (rows, drawn))
     lost, fewer_lost, more_lost = _margins(extra, drawn, rows)
     gained, fewer_gained, more_gained = _margins(missed, other_drawn, other_rows)
     centre = (rows - lost + gained).sum(axis=0)
-    # Where no row was drawn anything is possible, so that margin is added in full.
-    blind, other_blind = drawn < 1e-9, other_drawn < 1e-9
-    down = np.sqrt(((more_lost * ~blind) ** 2 + fewer_gained**2).sum(axis=0) + margin**2)
-    up = np.sqrt(((more_gained * ~other_blind) ** 2 + fewer_lost**2).sum(axis=0) + margin**2)
-    return centre - down - (rows * blind).sum(axis=0), centre + up + (other_rows * other_blind).sum(axis=0)
+    # Margins toward no mistakes are near a hard limit too, so those of sure and doubtful rows add in full.
+    down = _combine(more_lost, drawn, np.hypot(fewer_gained.sum(axis=0), margin))
+    return centre - down, centre + _combine(
+        more_gained, other_drawn, np.hypot(fewer_lost.sum(axis=0), margin)
+    )
+
+
+def _right_rows(tallies: np.ndarray, doubt_margin: float) -> np.ndarray:
+    rows, drawn, mistakes, _ = tallies
+    wrong, fewer, more = _margins(mistakes, drawn, rows)
+    right, margin = (rows - wrong).sum(), doubt_margin * np.ptp(wrong / np.maximum(rows, 1))
+    low, high = right - _combine(more, drawn, margin), right + np.hypot(fewer.sum(), margin)
+    return np.array([right, np.floor(low), np.ceil(high)])
+
+
+def _combine(more: np.ndarray, drawn: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    """Add margins in squares. One from under two drawn rows is a hard limit, so it adds in full."""
+    return np.sqrt((more**2 * (drawn >= 2)).sum(axis=0) + rest**2) + (more * (drawn < 2)).sum(axis=0)
 
 
 def _margins(hits: np.ndarray, drawn: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
