@@ -9,10 +9,12 @@ if TYPE_CHECKING:
     from delm_rlm.core.board.record import Event
     from delm_rlm.results import Answer
     from delm_rlm.tally.result import Tally
+    from delm_rlm.toolkits.semantic.codebook import Codebook
     from delm_rlm.workspace import Workspace, ask
 
 __all__ = [
     "Answer",
+    "Codebook",
     "DelmError",
     "Event",
     "InputError",
@@ -26,6 +28,7 @@ __all__ = [
 # Loaded on first use, so that importing the package stays quick.
 _HOMES = {
     "Answer": "results",
+    "Codebook": "toolkits.semantic.codebook",
     "Event": "core.board.record",
     "Tally": "tally.result",
     "Workspace": "workspace",

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
@@ -23,6 +24,7 @@ from delm_rlm.core.run import Check, Run
 from delm_rlm.engine import Engine
 from delm_rlm.errors import InputError
 from delm_rlm.results import Answer
+from delm_rlm.toolkits.semantic.guidance import Guidance, follows_codebooks
 from delm_rlm.toolkits.semantic.stored_definitions import stored_definitions
 
 MAX_QUESTIONS, MAX_QUESTION_CHARS, QUESTIONS_A_TURN = 1000, 20_000, 8
@@ -37,7 +39,11 @@ def _adapter(output: Any) -> tuple[TypeAdapter[Any], dict[str, Any]]:
 
 
 async def ask(
-    engine: Engine, questions: Sequence[str], output: Any = None, checks: Sequence[Check] = ()
+    engine: Engine,
+    questions: Sequence[str],
+    output: Any = None,
+    checks: Sequence[Check] = (),
+    guidance: Guidance | None = None,
 ) -> list[Answer[Any]]:
     engine.settings.require_planning_model()
     if isinstance(questions, str) or not 0 < len(questions) <= MAX_QUESTIONS:
@@ -57,8 +63,11 @@ async def ask(
             )
             return f"the value does not fit the schema. {'; '.join(problems)}"
 
+    applied: list[str] = []
+
     async def work(gate: Gate) -> None:
         run, refresher = gate.run, Refresher(gate)
+        applied.extend(guidance.give(run) if guidance else [])
         if run.view.shows_work_of_others():
             await _reuse_answers(run, refresher)
         if unanswered := [n for n in range(len(questions)) if 0 not in run.board.record.outcomes(n)]:
@@ -76,8 +85,10 @@ async def ask(
         asked.append(Question(text, schema, asked_before(text, earlier)))
         earlier.append(text)
     new = engine.new_run(asked, engine.model_names())
+    new = replace(new, request=replace(new.request, codebooks=guidance.ids if guidance else []))
     answers, _ = await engine.run(new, work, [fits_output, *checks] if adapter else checks)
     for answer in answers:
+        answer.scope += applied
         if adapter and answer.status in PASSED:
             answer.best_effort = adapter.validate_python(values.plain(answer.best_effort))
     return answers
@@ -89,7 +100,12 @@ async def _reuse_answers(run: Run, refresher: Refresher) -> None:
     await refresher.refresh_listed()
     for number in range(len(run.questions)) if not run.tools else ():
         stored = context.named(run.stored.answer_name(number))
-        if stored and stored.status in PASSED and (current := await refresher.current(stored)):
+        if (
+            stored
+            and stored.status in PASSED
+            and follows_codebooks(run, stored)
+            and (current := await refresher.current(stored))
+        ):
             with suppress(Rejection):
                 await check_by_user(run, number, values.decode(context.value(current.id)))
                 run.board.record.conclude(number, 0, current.id)

@@ -35,10 +35,11 @@ def toolkits_for(run: StoredRun) -> list[type[Toolkit]]:
 
 def reserved_names() -> set[str]:
     """Those that a user's tool may not have."""
-    toolkits = (TablesToolkit, DocumentsToolkit, SemanticToolkit)
+    toolkits = (TablesToolkit, DocumentsToolkit)
     return {
         *set(in_kernel.INPUT) - {"tables"},  # which a tool of that name replaces
         *in_kernel.NAMES,
+        *SemanticToolkit.names(),
         *(name for each in toolkits for name in each.kernel_names().names),
     }
 

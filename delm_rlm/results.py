@@ -14,7 +14,13 @@ from delm_rlm.core.board.record import COUNTERS, GUESS
 from delm_rlm.errors import NoAnswer
 from delm_rlm.toolkits import installed  # noqa: F401
 from delm_rlm.toolkits.semantic.audits import Audits
-from delm_rlm.toolkits.semantic.evidence import scopes
+from delm_rlm.toolkits.semantic.checked import Checks
+from delm_rlm.toolkits.semantic.codebook import Codebook
+from delm_rlm.toolkits.semantic.definition import Definition
+from delm_rlm.toolkits.semantic.evidence import BY_USER, DOUBTFUL, Chosen, Scope, scopes
+from delm_rlm.toolkits.semantic.stored_definitions import stored_definitions
+from delm_rlm.toolkits.semantic.sway import Sway
+from delm_rlm.toolkits.tables.evidence import Figures
 
 T = TypeVar("T")
 
@@ -34,6 +40,17 @@ class Answer(Generic[T]):
     audits: list[dict[str, Any]] = field(default_factory=list)
     quotes: list[Quote] = field(default_factory=list)
     attempts: list[dict[str, Any]] = field(default_factory=list)
+    range: tuple[float, float] | dict[str, tuple[float, float]] | None = None
+    """How far doubtful rows could move its number, or each of its numbers. It is no confidence interval."""
+    close_call: bool | None = None
+    """They could turn its winner or comparison. None if it rests on no labels, or that could not be tried."""
+    could_be: list[str] = field(default_factory=list)
+    labels: list[dict[str, Any]] = field(default_factory=list)
+    """For each set of labels: its model, and its rows in all, in doubt, and labelled by the user."""
+    checks: list[dict[str, Any]] = field(default_factory=list)
+    """What the user's checks of those labels show."""
+    codebooks: list[Codebook] = field(default_factory=list, repr=False)
+    figures: list[Figures] = field(default_factory=list, repr=False)
     run: str = ""
     usage: dict[str, Any] = field(default_factory=dict, repr=False)
     """Of the whole run, which may have answered several questions."""
@@ -60,6 +77,7 @@ class Answer(Generic[T]):
             slot: values.plain(self.best_effort),
             "text": self.text,
             **{name: getattr(self, name) for name in ("reason", "scope", "findings", "audits", "attempts")},
+            **{name: getattr(self, name) for name in ("range", "close_call", "could_be", "labels", "checks")},
             "quotes": [{"text": quote.text, "where": quote.where} for quote in self.quotes],
         }
 
@@ -106,7 +124,36 @@ def _fill(answer: Answer[Any], board: Board, entry: Entry) -> list[np.ndarray]:
     answer.quotes = list(dict.fromkeys(quote for each in basis.entries for quote in each.quotes))
     judged = scopes(basis)
     answer.audits = [audit for each in judged for audit in Audits(board, each.definition).behind(each)]
+    definitions = stored_definitions(board) if judged else {}
+    for scope in judged:
+        _add_labels(answer, board, definitions[scope.definition].definition, scope)
+    own = board.context.basis_of([entry], board.context.evidence([entry]) if entry.cells else [])
+    answer.figures = own.of(Figures)
+    answer.scope[len(basis.scope()) : 0] = [each.why for each in own.of(Chosen)]
+    for sway in own.of(Sway):
+        ranges = {name: (low, high) for name, (low, high) in sway.ranges.items()}
+        answer.range, answer.close_call, answer.could_be = (
+            ranges.get("", ranges or None),
+            sway.is_close_call,
+            sway.others,
+        )
     return [scope.judgements for scope in judged]
+
+
+def _add_labels(answer: Answer[Any], board: Board, definition: Definition, scope: Scope) -> None:
+    order = (board.run.request.plan or {}).get("order", ())
+    if (codebook := Codebook.of(definition, order)) not in answer.codebooks:
+        answer.codebooks.append(codebook)
+    if definition.kind != "labels" or not scope.judged:
+        return
+    counts = None if scope.standings is None else np.bincount(scope.standings, minlength=3).tolist()
+    model = "the small local model" if board.run.settings.local else plain_name(board.run.settings.sub)
+    marked = {"doubtful": counts and counts[DOUBTFUL], "by_user": counts and counts[BY_USER]}
+    answer.labels.append({"definition": definition.name, "model": model, "rows": scope.judged} | marked)
+    if (
+        not board.run.request.plan and (checks := Checks(board, definition, scope)).exist()
+    ):  # a tally has groups too
+        answer.checks += filter(None, [checks.summary()])
 
 
 def _attempts(board: Board, question: int, final: Entry | None) -> list[dict[str, Any]]:

@@ -26,7 +26,10 @@ if TYPE_CHECKING:
     from delm_rlm.inputs.user_index import UserIndex
     from delm_rlm.report.watching import Watcher
     from delm_rlm.results import Answer
+    from delm_rlm.tally.order import Order
+    from delm_rlm.tally.previewing import Preview
     from delm_rlm.tally.result import Tally
+    from delm_rlm.toolkits.semantic.codebook import Given, Terms
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -51,15 +54,48 @@ class AsyncWorkspace:
     async def _run(self, work: Coroutine[Any, Any, T]) -> T:
         return await self._loop.run(self._watcher.watch(work))
 
-    async def ask(self, question: str, output: Any = None) -> Answer[Any]:
-        """`output` is a type that pydantic can validate; the answer's value is then an instance of it."""
-        return (await self.ask_many([question], output))[0]
+    async def ask(self, question: str, output: Any = None, **guidance: Any) -> Answer[Any]:
+        """`output` is a type that pydantic can validate; the answer's value is then an instance of it.
 
-    async def ask_many(self, questions: Sequence[str], output: Any = None) -> list[Answer[Any]]:
+        It takes `codebook`, `examples` and `corrections`, as `ask_many` does.
+        """
+        return (await self.ask_many([question], output, **guidance))[0]
+
+    async def ask_many(
+        self,
+        questions: Sequence[str],
+        output: Any = None,
+        *,
+        codebook: Given | Sequence[Given] | None = None,
+        examples: Source | None = None,
+        corrections: Source | None = None,
+    ) -> list[Answer[Any]]:
         """Several questions in one run, which share their labels."""
         from delm_rlm.asking import ask
+        from delm_rlm.toolkits.semantic.guidance import Guidance
 
-        return await self._run(ask(self._engine, questions, output, self._checks))
+        async def guided(engine: Engine) -> list[Answer[Any]]:
+            guidance = Guidance.of(engine.store, engine.location, codebook, examples, corrections)
+            return await ask(engine, questions, output, self._checks, guidance)
+
+        return await self._run(guided(self._engine))
+
+    def _order(
+        self,
+        text: Columns,
+        kind: str,
+        terms: Terms | None,
+        instruction: str,
+        codebook: Given | None,
+        examples: Source | None = None,
+        **options: Any,
+    ) -> Order:
+        from delm_rlm.tally.order import Order
+        from delm_rlm.tally.plan import Plan
+        from delm_rlm.toolkits.semantic.codebook import chosen
+
+        planned = partial(Plan.checked, self._engine.input, self._engine.settings, text, **options)
+        return Order.checked(self._engine, chosen(kind, terms, instruction, codebook), examples, planned)
 
     async def tally(
         self,
@@ -67,6 +103,7 @@ class AsyncWorkspace:
         labels: Labels | None = None,
         *,
         instruction: str = "",
+        codebook: Given | None = None,
         by: str | Sequence[str] = (),
         where: str | Sequence[str] | None = None,
         pattern: str | None = None,
@@ -76,30 +113,64 @@ class AsyncWorkspace:
         out: str | PathLike[str] | None = None,
     ) -> Tally:
         """Label the `text` columns and count the labels, in groups with `by`. Without labels, only count."""
-        from delm_rlm.tally.plan import Plan
         from delm_rlm.tally.running import tally
 
-        plan = Plan.checked(
-            self._engine.input,
-            self._engine.settings,
-            text,
-            "labels",
-            labels,
-            instruction,
-            by,
-            where,
-            pattern,
-            out is not None,
-            neighbours,
-        )
-        return await self._run(tally(self._engine, plan, self._index, examples, corrections, out))
+        rows = {
+            "by": by,
+            "where": where,
+            "pattern": pattern,
+            "neighbours": neighbours,
+            "every_row": out is not None,
+        }
+        order = self._order(text, "labels", labels, instruction, codebook, examples, **rows)
+        return await self._run(tally(self._engine, order, self._index, corrections, out))
+
+    async def preview(
+        self,
+        text: Columns = None,
+        labels: Labels | None = None,
+        *,
+        instruction: str = "",
+        codebook: Given | None = None,
+        by: str | Sequence[str] = (),
+        where: str | Sequence[str] | None = None,
+        pattern: str | None = None,
+        neighbours: int = 0,
+        examples: Source | None = None,
+        trial: bool = False,
+    ) -> Preview:
+        """What that tally would cost. A `trial` first judges the rows that you have labelled."""
+        from delm_rlm.tally.previewing import preview
+
+        rows = {"by": by, "where": where, "pattern": pattern, "neighbours": neighbours, "every_row": False}
+        order = self._order(text, "labels", labels, instruction, codebook, examples, **rows)
+        return await self._run(preview(self._engine, order, trial))
+
+    async def themes(
+        self,
+        text: Columns = None,
+        *,
+        about: str = "",
+        save: str | PathLike[str] | None = None,
+        by: str | Sequence[str] = (),
+        where: str | Sequence[str] | None = None,
+        pattern: str | None = None,
+        out: str | PathLike[str] | None = None,
+    ) -> Tally:
+        """Find the labels in the rows themselves, and count them. If `save` exists, its labels are used."""
+        from delm_rlm.tally.plan import Plan
+        from delm_rlm.tally.theming import UNKNOWN, themes
+
+        plan = Plan.checked(self._engine.input, self._engine.settings, text, UNKNOWN, by, where, pattern)
+        return await self._run(themes(self._engine, plan, about, save, self._index, out))
 
     async def label(
         self,
-        text: Columns,
-        labels: Labels,
+        text: Columns = None,
+        labels: Labels | None = None,
         *,
         instruction: str = "",
+        codebook: Given | None = None,
         neighbours: int = 0,
         examples: Source | None = None,
     ) -> pd.Series[str]:
@@ -107,23 +178,51 @@ class AsyncWorkspace:
         from delm_rlm.dtypes import to_text
         from delm_rlm.tally.running import by_row
 
-        rows = by_row(self._engine, text, "labels", labels, instruction, neighbours, self._index, examples)
-        return to_text((await self._run(rows))["label"])
+        order = self._order(text, "labels", labels, instruction, codebook, examples, neighbours=neighbours)
+        return to_text((await self._run(by_row(self._engine, order, self._index)))["label"])
 
     async def extract(
         self,
-        text: Columns,
-        fields: Sequence[str] | Mapping[str, str | type],
+        text: Columns = None,
+        fields: Sequence[str] | Mapping[str, str | type] | None = None,
         *,
         instruction: str = "",
+        codebook: Given | None = None,
         neighbours: int = 0,
     ) -> pd.DataFrame:
         """Typed fields from each row, on the input's index. A field is a type, or "TYPE: description"."""
         from delm_rlm.tally.running import by_row
 
-        return await self._run(
-            by_row(self._engine, text, "fields", fields, instruction, neighbours, self._index)
-        )
+        order = self._order(text, "fields", fields, instruction, codebook, neighbours=neighbours)
+        return await self._run(by_row(self._engine, order, self._index))
+
+    async def sample(
+        self,
+        run: str | None = None,
+        *,
+        rows: int = 100,
+        out: str | PathLike[str] | None = None,
+        definition: str = "",
+    ) -> pd.DataFrame:
+        """A blind random sample of a run's rows. Fill in its `label`, and give it to `check`."""
+        from delm_rlm.checking import Checking
+
+        async def drawn(engine: Engine) -> pd.DataFrame:
+            return Checking.of(engine.store, run, definition, engine.input.digest).sample(rows, out)
+
+        return await self._run(drawn(self._engine))
+
+    async def check(
+        self, labelled: Source, run: str | None = None, *, definition: str = ""
+    ) -> dict[str, Any]:
+        """How often the model agrees with your labels and, if they are a `sample`, the corrected counts."""
+        from delm_rlm.checking import Checking
+        from delm_rlm.toolkits.semantic.labellers.corrections import LabelFile
+
+        async def taken(engine: Engine, file: LabelFile) -> dict[str, Any]:
+            return Checking.for_file(engine.store, run, definition, file, engine.input.digest).take(file)
+
+        return await self._run(taken(self._engine, LabelFile.read(labelled)))
 
     async def verify(self, run: str | None = None) -> list[str]:
         """Compute a run's answers again, with no endpoint. Returns what no longer holds."""
@@ -194,6 +293,10 @@ class Workspace:
     ask = _blocking(AsyncWorkspace.ask)
     ask_many = _blocking(AsyncWorkspace.ask_many)
     tally = _blocking(AsyncWorkspace.tally)
+    preview = _blocking(AsyncWorkspace.preview)
+    themes = _blocking(AsyncWorkspace.themes)
+    sample = _blocking(AsyncWorkspace.sample)
+    check = _blocking(AsyncWorkspace.check)
     label = _blocking(AsyncWorkspace.label)
     extract = _blocking(AsyncWorkspace.extract)
     verify = _blocking(AsyncWorkspace.verify)
@@ -228,6 +331,7 @@ class QuestionsWorkspace(Workspace):
 
 
 def ask(input: Source, question: str, output: Any = None, **options: Any) -> Answer[Any]:
-    """One question, in a workspace of its own. `options` are those of `Workspace`."""
+    """One question, in a workspace of its own. `options` are those of `Workspace`, and of its `ask`."""
+    guidance = {name: options.pop(name, None) for name in ("codebook", "examples", "corrections")}
     with QuestionsWorkspace(input, **options) as workspace:
-        return workspace.ask(question, output)
+        return workspace.ask(question, output, **guidance)

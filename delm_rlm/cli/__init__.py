@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from delm_rlm.cli import ask, evaluate, export, runs, store, tally
+from delm_rlm.cli import ask, check, evaluate, export, runs, store, tally
 from delm_rlm.cli.options import Command
 from delm_rlm.cli.printing import complain
 from delm_rlm.errors import DelmError, InputError, StoreError
@@ -17,7 +17,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (ask.ask, tally.tally, runs.runs, runs.show, export.export, store.verify, store.forget):
+for command in (
+    ask.ask,
+    tally.tally,
+    tally.themes,
+    check.check,
+    runs.runs,
+    runs.show,
+    export.export,
+    store.verify,
+    store.forget,
+):
     app.command(cls=Command)(command)
 app.add_typer(evaluate.app, name="eval")
 

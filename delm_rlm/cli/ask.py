@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from delm_rlm.cli.options import AsJson, Inputs, as_source, with_settings
+from delm_rlm.cli.options import AsJson, Corrections, Examples, Inputs, as_source, with_settings
 from delm_rlm.cli.printing import RESUME, print_answers, print_closing, print_json
 from delm_rlm.errors import InputError
 from delm_rlm.interrupts import winding_up
@@ -22,6 +22,11 @@ def ask(
         Path | None,
         typer.Option(exists=True, dir_okay=False, help="A text file with a question on each line."),
     ] = None,
+    codebook: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Labels to judge the rows by. May be repeated.")
+    ] = None,
+    examples: Examples = None,
+    corrections: Corrections = None,
     as_json: AsJson = False,
 ) -> None:
     """Answer questions about the input."""
@@ -30,7 +35,7 @@ def ask(
     if not asked:
         raise InputError("Give a question with -q, or a file of them with --questions.")
     with QuestionsWorkspace(as_source(inputs), progress=True, **settings) as workspace, winding_up(RESUME):
-        answers = workspace.ask_many(asked)
+        answers = workspace.ask_many(asked, codebook=codebook, examples=examples, corrections=corrections)
     if as_json:
         print_json(
             {

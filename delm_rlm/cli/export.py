@@ -11,7 +11,7 @@ from delm_rlm.cli.options import RunName, with_settings
 from delm_rlm.cli.printing import complain, print_json
 from delm_rlm.cli.store import opened
 from delm_rlm.errors import InputError
-from delm_rlm.report.wording import counted
+from delm_rlm.report.wording import counted, one_line
 
 
 class Scored(BaseModel):
@@ -32,8 +32,16 @@ def export(
     judgements: Annotated[
         bool, typer.Option("--judgements", help="Write the labelled rows, and not the trajectories.")
     ] = False,
+    codebook: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Save the run's labels as a codebook, in a .toml file."),
+    ] = None,
 ) -> None:
-    """Write trajectories that passed the gate as chat JSONL, for fine-tuning."""
+    """Save a run's labels as a codebook, or write its trajectories as chat JSONL for fine-tuning."""
+    if codebook and (everything or scored or judgements):
+        raise InputError("--codebook saves the labels of one run, and goes with no other option.")
+    if codebook:
+        return _save_codebooks(settings, run, codebook)
     if run and everything:
         raise InputError("Name a run or use --all, not both.")
     if scored and judgements:
@@ -62,7 +70,24 @@ def export(
             print_json(line)
             written += 1
     hint = "" if written or judgements else " No model turn led to an answer that passed; a tally has none."
-    complain(f"Exported {counted(written, 'line')} from {counted(len(chosen), 'run')}.{hint}")
+    return complain(f"Exported {counted(written, 'line')} from {counted(len(chosen), 'run')}.{hint}")
+
+
+def _save_codebooks(settings: dict[str, Any], run: str | None, path: Path) -> None:
+    """Any after the first get a number."""
+    with opened(settings) as store:
+        from delm_rlm.core.board.runs import find
+        from delm_rlm.report.reading import Report
+        from delm_rlm.toolkits.semantic.edits import note_file
+
+        report = Report(store, find(store, run))
+        books = {book.definition.id: book for answer in report.answers for book in answer.codebooks}
+        if not books:
+            raise InputError(f"Run {report.run.id} had no rows judged, so it has no labels to save.")
+        for number, book in enumerate(books.values(), 1):
+            saved = book.save(path if number == 1 else path.with_stem(f"{path.stem}-{number}"))
+            note_file(report.board, saved.path, book.definition)
+            complain(f"Wrote {saved.path}: {one_line(', '.join(book.order), 200)}")
 
 
 def _right_questions(path: Path) -> dict[str | None, set[int]]:

@@ -20,6 +20,15 @@ RunName = Annotated[
     str | None, typer.Argument(metavar="[RUN]", help="A run's name, or its start. Default: the latest.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", envvar="DELM_RLM_JSON", help="Print the result as JSON.")]
+Examples = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A table of texts and their `label`, to guide the model.")
+]
+Corrections = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Your labels: from --out or the page, or a table of texts and their `label`."
+    ),
+]
 
 # A key on a command line would show in the process list and the shell's history.
 _VARIABLES_ONLY = ("api_key", "sub_api_key")

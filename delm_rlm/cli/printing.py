@@ -65,18 +65,24 @@ def print_tally(tally: Tally) -> None:
 def _standing(answers: Sequence[Answer[Any]]) -> Iterable[str]:
     """How far each answer can be trusted."""
     for number, answer in enumerate(answers, 1):
-        lines = [wording.status(answer), *wording.grounds(answer)]
+        lines = [wording.status(answer), *wording.grounds(answer), *wording.trust(answer)]
         lines += map(wording.quoted, answer.quotes[:MOST_QUOTES])
         if (more := len(answer.quotes) - MOST_QUOTES) > 0:
             lines.append(f"and {wording.counted(more, 'more quote')}")
         yield "\n".join(lines) if len(answers) == 1 else f"{number}. " + "\n   ".join(lines)
 
 
+def store_option(settings: dict[str, Any]) -> list[str]:
+    return ["--store", str(settings["store"])] if "store" in settings else []
+
+
 def print_closing(answers: Sequence[Answer[Any]], settings: dict[str, Any]) -> None:
-    store = ["--store", str(settings["store"])] if "store" in settings else []
+    store = store_option(settings)
     command = shlex.join(["delm-rlm", "show", answers[0].run, *store, "--html", "report.html"])
     text = "\n".join([*_standing(answers), *wording.spending(answers[0].usage)])
     if sys.stderr.isatty():  # a terminal would break the lines in the middle of a number
         width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
         text = "".join(f"\n{textwrap.fill(line, width, subsequent_indent='  ')}" for line in text.split("\n"))
+    if any(answer.labels and not answer.checks for answer in answers):
+        text += f"\nCheck the labels: {shlex.join(['delm-rlm', 'check', answers[0].run, *store])}"
     complain(f"{text}\nSee more: {command}")

@@ -74,7 +74,7 @@ class _CoreCalls:
 
     def handlers(self) -> dict[str, Handler]:
         own = (self.setup, self.names, self.read, self.source, self.propose, self.add_task, self.give_up)
-        watching = (self.ledger, self.probed)
+        watching = (self.ledger, self.probed, self.reported)
         return {handler.__name__: handler for handler in (*own, *watching)}
 
     async def setup(self, trace: Trace, _: Tables) -> Message:
@@ -150,4 +150,8 @@ class _CoreCalls:
 
     async def probed(self, trace: Trace, _: Tables, outcomes: list[list[Outcome]], about: str) -> Message:
         trace.probed = Probed(outcomes, values.shorten(about, 300))
+        return Message()
+
+    async def reported(self, trace: Trace, tables: Tables, found: Any) -> Message:
+        trace.reported = Message(found, tables)
         return Message()

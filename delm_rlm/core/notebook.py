@@ -5,7 +5,9 @@ import asyncio
 import re
 from contextlib import suppress
 from functools import partial
-from typing import Self
+from typing import Any, Self
+
+from delm_sandbox import Message
 
 from delm_rlm.core import calls, in_kernel
 from delm_rlm.core.board.tasks import Task
@@ -78,10 +80,8 @@ class Notebook:
             with suppress(Exception, asyncio.CancelledError):
                 await starting.result().close()
 
-    async def _trusted(self, kernel: Kernel, call: str, module: str = "names") -> None:
-        await kernel.run(
-            f"__import__('sys').modules['{in_kernel.__name__}.{module}'].{call}", echo=False, trusted=True
-        )
+    async def _trusted(self, kernel: Kernel, call: str, module: str = f"{in_kernel.__name__}.names") -> None:
+        await kernel.run(f"__import__('sys').modules['{module}'].{call}", echo=False, trusted=True)
 
     async def _begin_cell(self, kernel: Kernel, cell: list[str]) -> None:
         await self._trusted(kernel, f"begin_cell(globals(), {_names_context(cell)})")
@@ -99,8 +99,15 @@ class Notebook:
     ) -> Probed:
         """Afterwards the kernel is fit only for more probes."""
         self.trace.step, self.trace.probed = Step(0, ""), Probed()
-        await self._trusted(await self.warm(), f"run{cells, change, size, keeps_index, seed!r}", "probes")
+        call = f"run{cells, change, size, keeps_index, seed!r}"
+        await self._trusted(await self.warm(), call, f"{in_kernel.__name__}.probes")
         return self.trace.probed
+
+    async def rerun(self, module: str, entries: list[dict[str, Any]], digest: str) -> Message | None:
+        """What that module's `run` reports of an answer. The kernel is then fit only for more reruns."""
+        self.trace.step, self.trace.probed, self.trace.reported = Step(0, ""), Probed(), None
+        await self._trusted(await self.warm(), f"run{entries, digest!r}", module)
+        return self.trace.reported
 
     async def run(self, code: str) -> list[Step]:
         try:

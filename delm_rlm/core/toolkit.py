@@ -4,7 +4,7 @@ A toolkit that subclasses this gets defaults for what it has no use for.
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from delm_sandbox import Message
@@ -34,6 +34,19 @@ class KernelNames:
     """Those that cost money. A call of that name which fails cannot be caught and forgotten."""
 
 
+@dataclass(frozen=True)
+class Examined:
+    """An answer that has passed the hard rules."""
+
+    basis: Basis
+    value: Any
+    steps: Sequence[Step]
+    rerun: Callable[[str], Awaitable[Message | None]]
+    """Has a module in the kernel run its code again: see `in_kernel/rerun.py`. None if that fails."""
+    found: list[Evidence] = field(default_factory=list)
+    """What earlier toolkits have added."""
+
+
 class Toolkit(Protocol):
     @staticmethod
     def prompt(run: StoredRun, may_delegate: bool) -> str:
@@ -58,6 +71,10 @@ class Toolkit(Protocol):
 
     def check(self, trace: Trace, steps: Sequence[Step], basis: Basis) -> list[str]:
         """Raise Rejection, or give its findings on a computed value."""
+        return []
+
+    async def examine(self, answer: Examined) -> Sequence[Evidence]:
+        """More evidence, which helps a reader and decides nothing."""
         return []
 
     def for_reviewer(self, basis: Basis) -> list[str]:

@@ -110,6 +110,8 @@ class Trace:
         self.is_of_format_1 = False
         self.probed: Probed | None = None
         """Set from the start of the first probe."""
+        self.reported: Message | None = None
+        """What a rerun has found."""
         self.has_model = False
         """A model writes the cells, and so can be told things."""
         self.shown: dict[str, str] = {}

@@ -23,12 +23,15 @@ from delm_rlm.inputs.paths import absolute, split_name, would_read
 BATCH_ROWS = 20_000
 
 
-def check_target(path: str | os.PathLike[str], input: Input) -> None:
+def check_target(
+    path: str | os.PathLike[str], inputs: Collection[str], inodes: Collection[tuple[int, int]] = ()
+) -> None:
     """Refuses a target that `write` would fail on or that belongs to the input. Call it before paid work."""
     target, _ = _resolve(path)
-    if target.exists() and ((status := target.stat()).st_dev, status.st_ino) in input.inodes:
+    is_named = any(Path(split_name(named)[0]).resolve() == target for named in inputs)
+    if target.exists() and (is_named or ((status := target.stat()).st_dev, status.st_ino) in inodes):
         raise InputError(f"{path} is an input, and will not be overwritten. Name another file.")
-    for named in input.paths:
+    for named in inputs:
         if would_read(split_name(named)[0], Path(absolute(path))):
             raise InputError(f"{path} would be read as part of {named} next time. Write it somewhere else.")
 

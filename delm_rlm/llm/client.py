@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
-from typing import Protocol
+from typing import Any, Protocol
 
 from delm_rlm.errors import DelmError, InputError
 
@@ -175,16 +175,24 @@ class Models:
     def delay(self) -> Delay | None:
         return next(filter(None, (exchange.delay() for exchange in self._open)), None)
 
-    def require(
-        self, role: Role, *, calls: int, tokens_in: int, tokens_out: int, what: str, is_batch: bool = False
-    ) -> None:
-        """Raise OverBudget if a job of this size, in all, cannot fit in what is left."""
+    def price(
+        self, role: Role, *, calls: int, tokens_in: int, tokens_out: int, is_batch: bool = False
+    ) -> Amount:
+        """About what a job of this size takes, in all."""
         if calls <= 0:
-            return
+            return Amount()
         model = self.model(role)
         tokens_out += calls * model.usual_thought(is_batch)
         each = model.prices.cost(-(-tokens_in // calls), -(-tokens_out // calls))  # rates go by a call's size
-        self._budget.require(Amount.of(calls, tokens_in + tokens_out, each and each * calls), what)
+        return Amount.of(calls, tokens_in + tokens_out, each and each * calls)
+
+    def afford(self, amount: Amount, what: str) -> None:
+        """Raise OverBudget if it cannot fit in what is left."""
+        if amount.calls:
+            self._budget.require(amount, what)
+
+    def require(self, role: Role, *, what: str, **job: Any) -> None:
+        self.afford(self.price(role, **job), what)
 
     def window(self, role: Role) -> int:
         return self.model(role).window

@@ -1,6 +1,7 @@
 """A result as bars, before they are drawn in a terminal or in HTML."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any
 
 from delm_rlm import values
@@ -14,23 +15,41 @@ class Bar:
     name: str
     size: float
     range: tuple[int, int] | None = None
+    """At 95%, from a sample or from the local model's examples."""
     parts: tuple["Bar", ...] = ()
+    doubt: tuple[int, int] | None = field(default=None, compare=False)
+    """How far doubtful rows could move it, if any could."""
+    checked: tuple[int, int, int] | None = field(default=None, compare=False)
+    """Corrected by the user's check, with its 95% interval."""
 
 
 def group_name(key: Any) -> str:
     return " / ".join(NO_VALUE if value is None else str(value) for value in key)
 
 
-def _parts(tally: Tally, counts: dict[str, Any]) -> list[Bar]:
+def _parts(tally: Tally, counts: dict[str, Any], check: dict[str, Any] | None) -> list[Bar]:
     if not tally.plan.order:
         return []
-    ranges = counts.get("ranges") or {}
-    labels = [Bar(name, size, ranges.get(name)) for name, size in counts["counts"].items()]
+    ranges, corrected = counts.get("ranges") or {}, (check or {}).get("counts") or {}
+    doubts = counts["range"] if any(low < high for low, high in (tally.range or {}).values()) else {}
+    labels = [
+        Bar(
+            name,
+            size,
+            ranges.get(name),
+            (),
+            doubts.get(name),
+            tuple(corrected.get(name, {}).values()) or None,
+        )
+        for name, size in counts["counts"].items()
+    ]
     return labels + [Bar(f"({state})", counts[state]) for state in STATES if getattr(tally, state)]
 
 
 def by_label(tally: Tally) -> list[Bar]:
-    return _parts(tally, tally.summary())
+    return _parts(
+        tally, {name: getattr(tally, name) for name in ("counts", "ranges", "range", *STATES)}, tally.check
+    )
 
 
 def by_group(tally: Tally) -> list[Bar]:
@@ -38,8 +57,8 @@ def by_group(tally: Tally) -> list[Bar]:
     if not tally.plan.by and not tally.plan.order:
         return [Bar("all", tally.rows)]
     return [
-        Bar(group_name(group["by"].values()), group["rows"], parts=tuple(_parts(tally, group)))
-        for group in tally.groups
+        Bar(group_name(group["by"].values()), group["rows"], parts=tuple(_parts(tally, group, check)))
+        for group, check in zip_longest(tally.groups, tally.check["groups"] if tally.check else [])
     ]
 
 

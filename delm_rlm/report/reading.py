@@ -10,6 +10,7 @@ from delm_rlm.core.board.runs import StoredRun
 from delm_rlm.core.board.store import Store
 from delm_rlm.results import Answer, read_answers
 from delm_rlm.tally.plan import Plan
+from delm_rlm.tally.reading import read_tally
 from delm_rlm.tally.result import Tally
 from delm_rlm.toolkits.semantic.operators import operator_for
 from delm_rlm.toolkits.semantic.stored_definitions import stored_definitions
@@ -26,6 +27,7 @@ class Report:
             answer.usage = self.usage
         self.tasks = self.board.queue.tasks()
         self.events = self.board.record.events()
+        self.tally = self._tally()
         self.rejections = [event for event in self.events if event.kind == "rejected"]
 
     @property
@@ -51,15 +53,14 @@ class Report:
         """Without the values of single slices, which their joined value stands for."""
         return [entry for entry in self.entries if not (entry.kind == "VALUE" and entry.rows)]
 
-    @cached_property
-    def tally(self) -> Tally | None:
+    def _tally(self) -> Tally | None:
         spec, answer = self.run.request.plan, self.answers[0]
         if not spec or not answer.entry:
             return None
         plan = Plan.from_spec(spec)
         if plan.definition and not operator_for(plan.definition).picks_a_term:
             return None
-        tally = Tally.of(answer, plan, self.board.context.basis(answer.entry))
+        tally = read_tally(self.board, answer, plan)
         for event in self.events:
             if event.kind == "calibrated":
                 tally.accuracy, tally.ranges = event.data["accuracy"], event.data["ranges"]

@@ -1,6 +1,7 @@
 """A tally as tables with bars, for a terminal or a pipe. No name or number is ever cut short."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -33,17 +34,18 @@ class Tables:
             yield from self._crossed(groups)
         elif not self._labels:
             yield from self._shares(charts.group_title(tally), groups)
+        if tally.examples and tally.codebook:
+            yield from map(Text, wording.themes(tally))
+        if tally.moved is not None:
+            yield from map(Text, ["", *wording.moved(tally)])
         if caveats := wording.caveats(tally):
             yield from map(Text, ["", *caveats])
 
     def _shares(self, title: str, bars: list[Bar]) -> Iterator[Text]:
         total = self._tally.rows
-        rows = [[title, "rows", "share", "95% range" * any(bar.range for bar in bars)]]
-        rows += [
-            [bar.name, f"{bar.size:,}", f"{bar.size / (total or 1):.1%}", wording.span(bar.range)]
-            for bar in bars
-        ]
-        rows += [["total", f"{total:,}", "", ""]] * (len(bars) != 1)
+        rows = [[title, "rows", "share", *_range_titles(bars)]]
+        rows += [[bar.name, f"{bar.size:,}", f"{bar.size / (total or 1):.1%}", *_ranges(bar)] for bar in bars]
+        rows += [["total", f"{total:,}", "", *_ranges(Bar("", 0))]] * (len(bars) != 1)
         return self._drawn(aligned(rows), bars)
 
     def _crossed(self, groups: list[Bar]) -> Iterator[Text]:
@@ -51,14 +53,17 @@ class Tables:
         title, parts = charts.group_title(self._tally), [part for group in groups for part in group.parts]
         rows = [[title, *(bar.name for bar in self._labels), "total"]]
         rows += [[group.name, *(f"{bar.size:,}" for bar in (*group.parts, group))] for group in groups]
-        wide, ranged = aligned(rows), any(part.range for part in parts)
+        wide, ranged = aligned(rows), any(part.range or part.checked for part in parts)
         if not ranged and _length(wide[0]) + SHORTEST_BAR < self._width:
             return self._drawn(wide, groups, list(self._colours.values()))
-        present = [(group, part) for group in groups for part in group.parts if part.size or part.range]
-        rows = [[title, "label", "rows", "95% range" * ranged]]
-        rows += [
-            [group.name, part.name, f"{part.size:,}", wording.span(part.range)] for group, part in present
+        present = [
+            (group, part)
+            for group in groups
+            for part in group.parts
+            if part.size or part.range or part.checked
         ]
+        rows = [[title, "label", "rows", *_range_titles(parts)]]
+        rows += [[group.name, part.name, f"{part.size:,}", *_ranges(part)] for group, part in present]
         return self._drawn(aligned(rows, names=2), [part for _, part in present])
 
     def _drawn(self, rows: list[list[str]], bars: list[Bar], legend: Sequence[str] = ()) -> Iterator[Text]:
@@ -76,6 +81,45 @@ class Tables:
             line.rstrip()
             yield line
         yield from (Text("  ".join(cells).rstrip(), "bold") for cells in rows[1 + len(bars) :])
+
+
+def _range_titles(bars: list[Bar]) -> list[str]:
+    titles = ("95% range", "by doubtful rows", "corrected", "95% interval")
+    return [title * any(cells) for title, *cells in zip(titles, *map(_ranges, bars), strict=True)]
+
+
+def _ranges(bar: Bar) -> list[str]:
+    """A check tells more than the doubts do."""
+    if bar.checked:
+        return ["", "", f"{bar.checked[0]:,}", wording.span(bar.checked[1:])]
+    return [wording.span(bar.range), wording.span(bar.doubt), "", ""]
+
+
+def plain_table(rows: list[list[str]], names: int = 1) -> list[str]:
+    return ["  ".join(cells).rstrip() for cells in aligned(rows, names)]
+
+
+def check_lines(check: dict[str, Any]) -> list[str]:
+    def corrected(counts: dict[str, int]) -> list[str]:
+        return [f"{counts['estimate']:,}", wording.span((counts["low"], counts["high"]))]
+
+    lines, titles = wording.checked(check), ["corrected", "95% interval"]
+    if counts := check["counts"]:
+        rows = [[name, f"{size:,}", *corrected(counts[name])] for name, size in check["model_counts"].items()]
+        lines += ["", *plain_table([["label", "by the model", *titles], *rows])]
+    if groups := check["groups"]:
+        rows = [
+            [charts.group_name(group["by"].values()), name, *corrected(group["counts"][name])]
+            for group in groups
+            for name in check["model_counts"]
+        ]
+        lines += ["", *plain_table([[" / ".join(groups[0]["by"]), "label", *titles], *rows], names=2)]
+    confusions = [
+        (size, f"the model said {said}, and you {truth}", check["examples"][said][truth])
+        for said, own in check["confusion"].items()
+        for truth, size in own.items()
+    ]
+    return lines + ["", "Where you differ:"] * bool(confusions) + wording.with_examples(confusions)
 
 
 def _length(cells: list[str]) -> int:

@@ -1,7 +1,7 @@
 """A tally's options, checked before anything is paid for."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from numbers import Integral
 from typing import Any, cast
@@ -12,8 +12,8 @@ from delm_rlm.inputs.columns import find_column, text_columns
 from delm_rlm.inputs.dates import FORMATS, DayFirst, Unit, periods
 from delm_rlm.inputs.tables import only_table
 from delm_rlm.settings import Settings
-from delm_rlm.toolkits.semantic import operators
-from delm_rlm.toolkits.semantic.definition import Definition, flatten
+from delm_rlm.toolkits.semantic.codebook import Codebook
+from delm_rlm.toolkits.semantic.definition import Definition
 from delm_rlm.toolkits.semantic.neighbours import MOST_NEIGHBOURS
 from delm_rlm.toolkits.tables.filters import Filter
 from delm_rlm.toolkits.tables.groups import GroupBy
@@ -37,24 +37,22 @@ class Plan:
     dayfirst: DayFirst
     sampled: bool
     neighbours: int = 0
+    only: list[int] | None = None
+    """For a trial: the positions of its rows."""
 
     @staticmethod
     def checked(
         input: Input,
         settings: Settings,
         text: str | Sequence[str] | None,
-        kind: str,
-        terms: Sequence[str] | Mapping[str, Any] | None,
-        instruction: str = "",
+        codebook: Codebook | None,
         by: str | Sequence[str] = (),
         where: str | Sequence[str] | None = None,
         pattern: str | None = None,
         every_row: bool = True,
         neighbours: int = 0,
     ) -> "Plan":
-        definition = None if terms is None else operators.define(kind, terms, instruction).definition
-        if instruction and not definition:
-            raise InputError("An instruction needs labels to choose from.")
+        definition = codebook.definition if codebook else None
         if not isinstance(neighbours, int) or not 0 <= neighbours <= MOST_NEIGHBOURS * bool(definition):
             raise InputError(f"--neighbours needs labels, and is a whole number up to {MOST_NEIGHBOURS}.")
         input = only_table(input, [_name(each).partition(":")[0] for each in (*_listed(text), *_listed(by))])
@@ -82,7 +80,7 @@ class Plan:
         if len(input.files) > 1:
             _check_dates(input, [key for key in keys if key[1] not in groups], dayfirst)
         kept = list(dict.fromkeys([*(column for _, column, _ in keys), *(groups if every_row else [])]))
-        order = [flatten(name) for name in terms or []]
+        order = codebook.order if codebook else []
         sampled = bool(definition and settings.tolerance and not every_row)
         text = texts[0] if len(texts) == 1 else texts or None
         return Plan(text, definition, order, keys, where, pattern, lines, kept, dayfirst, sampled, neighbours)
@@ -96,7 +94,12 @@ class Plan:
     @property
     def spec(self) -> dict[str, Any]:
         """Runs are found by this, so it is as in format 1 where it can be."""
-        return {name: value for name, value in asdict(self).items() if value or name != "neighbours"}
+        spec = asdict(self) | {"definition": self.definition and self.definition.spec}
+        return {
+            name: value
+            for name, value in spec.items()
+            if (name, value) not in [("neighbours", 0), ("only", None)]
+        }
 
     @property
     def texts(self) -> list[str]:
@@ -105,8 +108,12 @@ class Plan:
     @property
     def question(self) -> str:
         what = f"{' and '.join(self.texts)} as {', '.join(self.order)}" if self.definition else "rows"
+        return f"Count {what}{self.grouping}"
+
+    @property
+    def grouping(self) -> str:
         by = f" by {', '.join(title for title, _, _ in self.by)}" if self.by else ""
-        return f"Count {what}{by}" + (f" where {self.where}" if self.where else "")
+        return by + (f" where {self.where}" if self.where else "")
 
 
 def _listed(given: Any) -> list[Any]:

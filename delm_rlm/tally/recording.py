@@ -1,6 +1,5 @@
 """A count as a run: found in the store, or made and admitted; and made again to verify it."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import pandas as pd
@@ -11,36 +10,28 @@ from delm_rlm.core.board.entries import PASSED, Entry
 from delm_rlm.core.board.premises import broken
 from delm_rlm.core.gate.gate import Gate
 from delm_rlm.core.run import Run
-from delm_rlm.tally.counting import ROWS, count
+from delm_rlm.tally.counting import LABEL, ROWS, Counted, count
 from delm_rlm.tally.plan import Plan
 from delm_rlm.tally.selecting import Selector
+from delm_rlm.toolkits.semantic import edits, themes
 from delm_rlm.toolkits.semantic.evidence import Judged
-from delm_rlm.toolkits.semantic.job import Progress
-from delm_rlm.toolkits.semantic.judgements import Judgements
-from delm_rlm.toolkits.semantic.labellers import Labeller
-from delm_rlm.toolkits.semantic.labellers.corrections import Corrections, FileRow
-from delm_rlm.toolkits.semantic.labelling import Labelled, Labelling
-from delm_rlm.toolkits.semantic.operators import operator_for
+from delm_rlm.toolkits.semantic.labellers import Labeller, corrections
+from delm_rlm.toolkits.semantic.labellers.corrections import LabelFile
+from delm_rlm.toolkits.semantic.labelling import Labelled, Labelling, Labellings
 from delm_rlm.toolkits.semantic.stored_definitions import store_definition
-from delm_rlm.toolkits.semantic.texts import Asked, Row
+from delm_rlm.toolkits.semantic.texts import Asked
 
 
 def labelling_for(run: Run, plan: Plan, labeller: Labeller | None = None) -> Labelling | None:
-    if not plan.definition:
-        return None
-    judgements = Judgements(run.board, plan.definition.id)
-    return Labelling(run, operator_for(plan.definition), judgements, Progress(run.board), labeller)
+    return Labellings(run)(plan.definition, labeller) if plan.definition else None
 
 
-async def correct(
-    run: Run, plan: Plan, labelling: Labelling, rows: list[FileRow], selector: Selector
-) -> None:
-    corrections = Corrections(rows, labelling.operator.definition, labelling.judgements.caught_up())
-    input_rows: Iterable[Row] = ()
-    if corrections.has_unjudged:
-        selected = await selector.select(replace(plan, where=None))
-        input_rows = selected.asked(selected.texts).texts()
-    await labelling.overrule(corrections, corrections.rows(run.board.store, input_rows))
+async def correct(run: Run, plan: Plan, labelling: Labelling, file: LabelFile, selector: Selector) -> str:
+    selected = await selector.select(replace(plan, where=None))
+    known = selected.asked(selected.texts).texts
+    return corrections.apply(
+        run.board, labelling.operator.definition, labelling.judgements, file, known, plan.texts
+    )
 
 
 async def answer(gate: Gate, plan: Plan, labelling: Labelling | None, selector: Selector) -> None:
@@ -49,7 +40,10 @@ async def answer(gate: Gate, plan: Plan, labelling: Labelling | None, selector: 
     premises = selected.premises if selected else {"selection": "all"}
     if (stored := board.context.named(name, premises)) and stored.status in PASSED:
         calls = board.context.basis(stored).of(Judged)
-        if not (labelling and any(map(labelling.judgements.has_superseded, calls))):
+        # Format 1 did not say which rows were in doubt.
+        if not (
+            labelling and (stored.is_of_format_1 or any(map(labelling.judgements.has_superseded, calls)))
+        ):
             return board.record.conclude(0, 0, stored.id)
 
     async def judge(asked: Asked) -> Labelled:
@@ -67,6 +61,7 @@ async def answer(gate: Gate, plan: Plan, labelling: Labelling | None, selector: 
         missing=counted.missing[-1:],
         listed=False,
         premises=premises,
+        findings=_findings(board, plan, counted),
     )
     if counted.rows is not None:
         shape = values.shape(counted.rows)
@@ -75,6 +70,20 @@ async def answer(gate: Gate, plan: Plan, labelling: Labelling | None, selector: 
         entry, evidence = replace(entry, reads={rows.name: rows.id}), []
     entry = gate.admit(replace(entry, task="count"), values.encode(counted.value), evidence, title="answer")
     return board.record.conclude(0, 0, entry.id)
+
+
+def _findings(board: Board, plan: Plan, counted: Counted) -> list[str]:
+    """Only a codebook says that two inputs are of one kind."""
+    if (
+        counted.rows is None
+        or plan.sampled
+        or plan.only
+        or not (plan.definition and edits.is_in_a_file(board, plan.definition))
+    ):
+        return []
+    is_other = (counted.rows[LABEL] == themes.OTHER).to_numpy()
+    calls = (call for call in counted.evidence if isinstance(call, Judged))
+    return list(filter(None, (themes.growth_of_other(board, call, is_other) for call in calls)))
 
 
 def rows_of(board: Board, entry: Entry) -> pd.DataFrame:

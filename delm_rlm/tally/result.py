@@ -10,25 +10,43 @@ from delm_rlm.errors import InputError
 from delm_rlm.results import Answer
 from delm_rlm.tally.counting import LABEL, ONCE, ROWS, STATE
 from delm_rlm.tally.plan import Plan
+from delm_rlm.toolkits.semantic.codebook import Codebook
+from delm_rlm.toolkits.semantic.edits import by_move
 from delm_rlm.toolkits.tables.evidence import Parsed
 
 NO_VALUE = "(none)"
 STATES = ("blank", "unsure", "refused")
 
 
-def _summary(rows: list[tuple[Any, ...]], labels: list[str]) -> dict[str, Any]:
+def _summary(rows: list[tuple[Any, ...]], labels: list[str], tells_doubts: bool) -> dict[str, Any]:
     """Of (label, state, rows) tuples, which a sample follows with (low, high)."""
     summary: dict[str, Any] = {"rows": 0, "counts": dict.fromkeys(labels, 0), **dict.fromkeys(STATES, 0)}
+    doubtful = dict.fromkeys(labels, 0)
     for label, state, size, *bounds in rows:
         summary["rows"] += size
         if state in STATES:
             summary[state] += size
         elif labels:
             summary["counts"][label] += size
+            doubtful[label] += size * (state == "doubtful")
             if bounds:
                 low, high = summary.setdefault("ranges", {}).get(label, (0, 0))
                 summary["ranges"][label] = (low + bounds[0], high + bounds[1])
-    return summary
+    if not labels or not tells_doubts:
+        return summary | {"range": None, "close_call": None}
+    movable, counts = sum(doubtful.values()) + summary["unsure"], summary["counts"]
+    spans = {label: (sure := counts[label] - doubtful[label], sure + movable) for label in labels}
+    return summary | {"range": spans, "close_call": len(contenders(counts, spans)) > 1}
+
+
+def contenders(counts: dict[Any, int], bounds: dict[Any, tuple[int, int]]) -> list[Any]:
+    """The largest, then those that doubtful rows could bring level with it."""
+    first, *rest = sorted(counts, key=lambda name: -counts[name])
+    may_move = {name for name, (low, high) in bounds.items() if low < high}
+    return [
+        first,
+        *(name for name in rest if bounds[name][1] >= bounds[first][0] and may_move & {first, name}),
+    ]
 
 
 class Tally(pd.DataFrame):
@@ -37,6 +55,7 @@ class Tally(pd.DataFrame):
     _metadata: ClassVar[list[str]] = [
         *("answer", "plan", "status", "run", "usage", "rows", "counts", "blank", "unsure", "refused"),
         *("unmatched", "groups", "row_labels", "ranges", "accuracy", "text", "repeats"),
+        *("range", "close_call", "codebook", "moved", "examples", "suggested"),
     ]
     answer: Answer[Any]
     plan: Plan
@@ -59,6 +78,22 @@ class Tally(pd.DataFrame):
     """The columns that were labelled."""
     repeats: int
     """How many more the groups add up to than `rows`, where a cell has several values to group by."""
+    range: dict[str, tuple[int, int]] | None
+    """How far doubtful rows could move each count."""
+    close_call: bool | None
+    """They could change which label has the most."""
+    codebook: Codebook | None
+    moved: pd.DataFrame | None
+    """After an edit of the labels: the rows whose label has changed, with `text`, `was` and `now`."""
+    examples: dict[str, list[str]] | None
+    """From `themes`: some rows of each."""
+    suggested: dict[str, str]
+    """From `themes`, if `other` has grown: those that the codebook lacks."""
+
+    @property
+    def check(self) -> dict[str, Any] | None:
+        """What the user's check of these rows shows."""
+        return next(iter(self.answer.checks), None)
 
     @property
     def labels(self) -> "pd.Series[Any] | None":
@@ -72,17 +107,17 @@ class Tally(pd.DataFrame):
         unmatched = sum(parsed.left_out for parsed in Parsed.totals(basis))
         width, titles = len(plan.by), [title for title, _, _ in plan.by]
         by_group: dict[tuple[Any, ...], list[tuple[Any, ...]]] = {}
-        counted = answer.best_effort
+        counted, tells_doubts = answer.best_effort, not basis.entries[-1].is_of_format_1
         for row in counted.drop(columns=ONCE, errors="ignore").itertuples(index=False, name=None):
             by_group.setdefault(tuple(values.plain(row[:width])), []).append(row[width:])
         groups = [
-            {"by": dict(zip(titles, key, strict=True))} | _summary(rows, plan.order)
+            {"by": dict(zip(titles, key, strict=True))} | _summary(rows, plan.order, tells_doubts)
             for key, rows in by_group.items()
         ]
         each_once = [row for rows in by_group.values() for row in rows]
         if ONCE in counted:
             each_once = list(counted[[LABEL, STATE, ONCE]].itertuples(index=False, name=None))
-        whole = _summary(each_once, plan.order)
+        whole = _summary(each_once, plan.order, tells_doubts)
         repeats = int(counted[ROWS].sum()) - whole["rows"]
         if not plan.order:
             named = [group for group in groups if None not in group["by"].values()]
@@ -104,7 +139,8 @@ class Tally(pd.DataFrame):
             "row_labels": None,
             "accuracy": None,
         }
-        about |= {"text": plan.texts, "repeats": repeats}
+        about |= {"text": plan.texts, "repeats": repeats, "moved": None, "examples": None, "suggested": {}}
+        about |= {"codebook": plan.definition and Codebook.of(plan.definition, plan.order)}
         for name, value in (about | {"ranges": None} | whole).items():
             object.__setattr__(tally, name, value)  # a label may have the name of an attribute
         return tally
@@ -123,9 +159,19 @@ class Tally(pd.DataFrame):
             "accuracy",
             "text",
             "repeats",
+            "range",
+            "close_call",
+            "check",
             "usage",
         )
-        about = {name: getattr(self.answer, name) for name in ("reason", "scope", "audits")}
+        about = {name: getattr(self.answer, name) for name in ("reason", "scope", "findings", "audits")}
+        about |= {"moved": None if self.moved is None else by_move(self.moved)}
+        if self.examples is not None and self.codebook:
+            about |= {
+                "labels": self.codebook.definition.terms,
+                "examples": self.examples,
+                "suggested": self.suggested,
+            }
         return {name: getattr(self, name) for name in names} | about
 
 

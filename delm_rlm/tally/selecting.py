@@ -83,6 +83,7 @@ class Selector:
             example = "".join([line for each in parsed for line in each.sample][:1])
             raise InputError(f"--pattern reads a line at a time, and matches no line, such as {example}")
         table = pd.concat(parts) if len(parts) > 1 else parts[0]
+        table = table if plan.only is None else table[table.index.isin(plan.only)]
         texts = under_their_names(table[plan.texts])
         all_texts = under_their_names(pd.concat(around)) if around else texts
         starts, table = [start for start, _ in self.input.spans], self._as_spelled(table, plan, regex)

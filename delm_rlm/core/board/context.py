@@ -82,9 +82,10 @@ class SharedContext:
         stored = (self._row("SELECT evidence FROM entries", entry.id)[0] for entry in entries)
         return [each for data in stored for each in evidence_from_bytes(data)]
 
-    def basis(self, entry: Entry) -> Basis:
-        entries = [*self.beneath(entry), entry]
-        return self.basis_of(entries, self.evidence(entries))
+    def basis(self, entry: Entry, own: list[Evidence] | None = None) -> Basis:
+        """`own` is the evidence of an entry that has not been admitted yet."""
+        beneath, own = self.beneath(entry), self.evidence([entry]) if own is None else own
+        return self.basis_of([*beneath, entry], [*self.evidence(beneath), *own])
 
     def basis_of(self, entries: list[Entry], evidence: list[Evidence]) -> Basis:
         return Basis(entries, evidence, self._request.rows, self._request.tables)

@@ -96,7 +96,7 @@ class Entry:
 class Evidence(Tagged):
     """What the host saw of one call. Its numpy arrays, all of one length, are stored as a table."""
 
-    position: ClassVar[int]
+    position: ClassVar[int] = 100
     """Of its lines among those of other kinds."""
 
     @property
@@ -117,7 +117,7 @@ class Evidence(Tagged):
     @classmethod
     def describe(cls, basis: "Basis") -> list[str]:
         """All the evidence of this kind, in figures. The reviewer and the user see the same ones."""
-        raise NotImplementedError
+        return []
 
 
 E = TypeVar("E", bound=Evidence)

@@ -34,7 +34,7 @@ _STATEMENTS = (
         UNIQUE (file, definition) ON CONFLICT IGNORE)""",
     """CREATE TABLE checks (
         id INTEGER PRIMARY KEY, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, workspace TEXT NOT NULL,
-        definition TEXT NOT NULL, model TEXT NOT NULL, population BLOB NOT NULL, drawn BLOB,
+        definition TEXT NOT NULL, model TEXT NOT NULL, population BLOB NOT NULL, drawn BLOB NOT NULL,
         labelled BLOB NOT NULL)""",
     *(f"ALTER TABLE audits ADD COLUMN {name} BLOB" for name in ("population", "sample", "disputed")),
     "UPDATE runs SET result = json_set(result, '$.format', 1) WHERE finished",

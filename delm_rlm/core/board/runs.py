@@ -15,7 +15,7 @@ from delm_rlm.errors import InputError
 from delm_rlm.values import digest
 
 _LATEST_FIRST = "ORDER BY coalesce(ended, started) DESC"
-_NEW_FIELDS = ("after", "tables", "header", "footer")
+_NEW_FIELDS = ("after", "tables", "header", "footer", "codebooks")
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ class Request:
     notices: list[str]
     tables: dict[str, int] = field(default_factory=dict)
     """The rows of each, if the input has several."""
+    codebooks: list[str] = field(default_factory=list)
+    """The ids of the definitions that the user gave with the questions."""
 
 
 @dataclass(frozen=True)
@@ -163,6 +165,13 @@ async def begin(
             started=run.started,
         )
         yield run
+
+
+def replanned(store: Store, run: StoredRun, plan: dict[str, Any]) -> StoredRun:
+    """For a run that has found part of its plan itself. It resumes by what it was first asked for."""
+    run = replace(run, request=replace(run.request, plan=plan))
+    store.run("UPDATE runs SET request = ? WHERE id = ?", [json.dumps(_spec(run.request)), run.id])
+    return run
 
 
 def is_live(store: Store, run: StoredRun) -> bool:

@@ -117,8 +117,9 @@ CREATE TABLE codebooks (
 );
 
 -- Rows for the user to label. `population`, `drawn` and `labelled` are texts, as in audits, and `drawn` has one
--- for each row. If the rows were not drawn at random, it is null.
+-- for each row. If the rows were not drawn at random, it is empty.
 CREATE TABLE checks (
     id INTEGER PRIMARY KEY, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, workspace TEXT NOT NULL,
-    definition TEXT NOT NULL, model TEXT NOT NULL, population BLOB NOT NULL, drawn BLOB, labelled BLOB NOT NULL
+    definition TEXT NOT NULL, model TEXT NOT NULL, population BLOB NOT NULL, drawn BLOB NOT NULL,
+    labelled BLOB NOT NULL
 );

@@ -9,7 +9,7 @@ from typing import Any
 from delm_rlm import values
 from delm_rlm.concurrency import all_of
 from delm_rlm.core.board.entries import NOTE_KINDS, Basis, Entry, Quote, weakest
-from delm_rlm.core.gate import findings, gist, quotes, replay, review, typed
+from delm_rlm.core.gate import findings, gist, quotes, replay, rerun, review, typed
 from delm_rlm.core.gate.drafts import Draft
 from delm_rlm.core.gate.flow import Flow
 from delm_rlm.core.gate.probes import ProbedValue, Probes
@@ -57,6 +57,11 @@ class Checks:
                     self._rest_on(draft, [again[step] for step in draft.steps])
                     if draft.steps:
                         await self._watch(draft, probes.of(again[draft.step], draft.position))
+            for draft in computed:
+                if draft.entry.kind == "ANSWER" and not draft.rejection:
+                    draft.evidence += await rerun.examine(
+                        self._run, clean, self._basis(draft), draft.value, draft.steps
+                    )
 
         async def finish(draft: Draft) -> None:
             with draft.checking():
@@ -91,9 +96,7 @@ class Checks:
         draft.entry = replace(entry, missing=missing[-1:], premises=premises)
 
     def _basis(self, draft: Draft) -> Basis:
-        beneath = self._context.beneath(draft.entry)
-        evidence = [*self._context.evidence(beneath), *draft.evidence]
-        return self._context.basis_of([*beneath, draft.entry], evidence)
+        return self._context.basis(draft.entry, draft.evidence)
 
     async def _watch(self, draft: Draft, probed: ProbedValue) -> None:
         """The hard rules on a computed value, and its findings."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from delm_rlm import values
 from delm_rlm.core.board.entries import Entry
 from delm_rlm.core.board.premises import broken
-from delm_rlm.core.gate import findings, replay, typed
+from delm_rlm.core.gate import findings, replay, rerun, typed
 from delm_rlm.core.gate.flow import without_asides
 from delm_rlm.core.gate.gate import Gate
 from delm_rlm.core.gate.probes import Probes
@@ -68,6 +68,14 @@ class Refresher:
                 if steps:
                     probed = Probes(self._run, clean).of(steps[-1], entry.proposal)
                     fresh = await findings.observed(self._run, entry, decoded, steps, probed, None)
+                reads |= {name: number for step in steps for name, number in step.reads.items()}
+                fresh = replace(fresh, reads=reads, shape=values.shape(decoded))
+                evidence = [each for step in steps for each in step.evidence]
+                evidence = self._context.evidence([entry]) if entry.joins else evidence
+                if entry.kind == "ANSWER":
+                    evidence += await rerun.examine(
+                        self._run, clean, self._context.basis(fresh, evidence), decoded, steps
+                    )
         except Rejection:
             return None
         if any(step.missing for step in steps) and not entry.missing:
@@ -77,10 +85,7 @@ class Refresher:
                 return None  # it was written for the old figures
             fresh = replace(fresh, gist=f"computed again: {values.preview(decoded, 200)}{_route(entry)}")
         timed = self._run.stored.premises(*entry.premises.keys() & {"clock"})
-        fresh = replace(fresh, premises=entry.premises | timed)
-        reads |= {name: number for step in steps for name, number in step.reads.items()}
-        evidence = self._context.evidence([entry]) if entry.joins else [e for s in steps for e in s.evidence]
-        return self._gate.admit(replace(fresh, reads=reads, shape=values.shape(decoded)), value, evidence)
+        return self._gate.admit(replace(fresh, premises=entry.premises | timed), value, evidence)
 
     def _has_same_scope(self, entry: Entry, steps: list[Step]) -> bool:
         now = [each for step in steps for each in step.evidence]

@@ -39,7 +39,7 @@ class Data:
         self.tables: dict[str, Table] = {}
         self.is_of_format_1 = False
         self.probe = ""
-        """While a probe runs: how it has changed the input."""
+        """While a probe or a rerun runs: how it has changed the input."""
         self._context: str | None = None
 
     @property
@@ -52,7 +52,7 @@ class Data:
             chosen = positions(ranges)
             self.use(table, table.whole.iloc[slice(*ranges[0]) if len(ranges) == 1 else chosen], chosen)
 
-    def use(self, table: Table, rows: pd.DataFrame, at: np.ndarray, probe: str = "") -> None:
+    def use(self, table: Table, rows: pd.DataFrame, at: np.ndarray | None, probe: str = "") -> None:
         table.rows, table.positions, self.probe, self._context = rows, at, probe, None
 
     def context(self) -> str:

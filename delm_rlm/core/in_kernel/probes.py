@@ -121,10 +121,10 @@ _REWRITES: dict[str, Callable[[Any, str], Rewritten]] = {
 
 def _outcome(value: Message) -> dict[str, Any]:
     decoded = values.decode(value)
-    return {"digest": _digest(decoded), "leaves": values.leaves(decoded)}
+    return {"digest": digest_of(decoded), "leaves": values.leaves(decoded)}
 
 
-def _digest(value: Any) -> str:
+def digest_of(value: Any) -> str:
     """The same for values that differ only in order, in row numbers, or in the last digits of a sum."""
     return hashlib.sha256(repr(sorted(_parts(value))).encode()).hexdigest()[:16]
 
@@ -143,9 +143,9 @@ def _parts(value: Any) -> Iterator[str]:
                 hashes = hashes * np.uint64(31) + pd.util.hash_pandas_object(plain, index=False).to_numpy()
             yield str(pd.util.hash_array(hashes).sum())
         case Mapping():
-            yield from (f"{key!r}: {_digest(item)}" for key, item in value.items())
+            yield from (f"{key!r}: {digest_of(item)}" for key, item in value.items())
         case list() | tuple() | set():
-            yield from map(_digest, value)
+            yield from map(digest_of, value)
         case str():
             yield from re.findall(r"\w+", value)
         case float():

@@ -10,6 +10,8 @@ from delm_rlm.toolkits.tables.evidence import Parsed
 
 BLANK, REFUSED = 0, -1
 """What stands in place of a judgement's id, for a row that has none."""
+SURE, DOUBTFUL, BY_USER = 0, 1, 2
+"""A label's standing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,8 @@ class Judged(Evidence, kind="judged"):
     table_name: str = ""
     """If the input has several, and the texts were found in one."""
     neighbours: int = 0
+    standings: np.ndarray | None = None
+    """Each row's. Format 1 had none."""
     position = 20
 
     @property
@@ -67,6 +71,13 @@ class Judged(Evidence, kind="judged"):
 
 
 @dataclass(frozen=True)
+class Chosen(Evidence, kind="chosen"):
+    """Why an answer had only some of the rows judged."""
+
+    why: str
+
+
+@dataclass(frozen=True)
 class Scope:
     """All the rows that a result had judged under one definition, in one table."""
 
@@ -80,6 +91,7 @@ class Scope:
     marks: np.ndarray | None = None
     table_name: str = ""
     neighbours: int = 0
+    standings: np.ndarray | None = None
 
     @property
     def judged(self) -> int:
@@ -102,10 +114,22 @@ def scopes(basis: Basis) -> list[Scope]:
         keep = rows < 0
         keep[np.unique(rows, return_index=True)[1]] = True
         sampled = any(call.sampled for call in calls.values())
-        marked = [call.marks for call in calls.values() if call.marks is not None]
-        marks = np.concatenate(marked)[keep] if len(marked) == len(calls) else None
+        marks, standings = (
+            None if any(each is None for each in parts) else np.concatenate(parts)[keep]
+            for parts in ([getattr(call, name) for call in calls.values()] for name in ("marks", "standings"))
+        )
         repeats = int(np.count_nonzero(~keep))
         found.append(
-            Scope(definition, rows[keep], judgements[keep], sampled, repeats, marks, table, neighbours)
+            Scope(
+                definition,
+                rows[keep],
+                judgements[keep],
+                sampled,
+                repeats,
+                marks,
+                table,
+                neighbours,
+                standings,
+            )
         )
     return found

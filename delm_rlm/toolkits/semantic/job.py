@@ -13,7 +13,7 @@ from delm_rlm.core.board import Board
 from delm_rlm.core.board.model_names import plain_name
 from delm_rlm.llm import count_tokens
 from delm_rlm.llm.habits import BATCH_ROWS
-from delm_rlm.toolkits.semantic.judgements import USER, Judgements
+from delm_rlm.toolkits.semantic.judgements import Judgements
 from delm_rlm.toolkits.semantic.texts import AUDIT_ROWS, Row, Texts
 
 BATCH_TOKENS = 4000
@@ -72,8 +72,6 @@ class Progress:
             raise
 
     def count(self, definition: str, labeller: str, keys: list[bytes], is_first_opinion: bool) -> None:
-        if labeller == USER:
-            return
         if is_first_opinion or plain_name(labeller) != self._sub:  # usage goes by the plain name
             self._record.spend(plain_name(labeller), rows_judged=len(keys))
         wanted = self._wanted[definition]

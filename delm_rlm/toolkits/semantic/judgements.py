@@ -14,7 +14,7 @@ from delm_rlm.core.board.model_names import aliases
 from delm_rlm.core.board.premises import UNLESS_FRESH
 from delm_rlm.core.board.store import Store
 from delm_rlm.toolkits.semantic.definition import Reading
-from delm_rlm.toolkits.semantic.evidence import Judged
+from delm_rlm.toolkits.semantic.evidence import BY_USER, DOUBTFUL, SURE, Judged
 from delm_rlm.toolkits.semantic.texts import Row
 
 USER = "<user>"
@@ -105,6 +105,16 @@ class Judgements:
         existing = (position for position in self._several[key] if self.ids[position] <= as_of)
         return max(existing, key=lambda position: (self._rank[position], position), default=None)
 
+    def standing(self, position: int) -> int:
+        is_users = self._rank[position] // 2 == self._ranks[USER]
+        return BY_USER if is_users else DOUBTFUL if self.doubts[position] else SURE
+
+    def by_model(self, key: bytes) -> Reading | None:
+        """The best judgement that is not the user's."""
+        own = (position for position in self._positions(key) if self.standing(position) != BY_USER)
+        best = max(own, key=lambda position: (self._rank[position], position), default=None)
+        return None if best is None else (self.values[best], bool(self.doubts[best]))
+
     def by(self, model: str, key: bytes) -> str | None:
         rank = self._ranks[model]
         return next(
@@ -143,3 +153,14 @@ class Judgements:
                 [(*fixed, *row, value, doubt) for row, (value, doubt) in judged],
             )
         self.caught_up()
+
+    def take_over(self, earlier: "Judgements", keys: Iterable[bytes]) -> None:
+        """These texts keep the judgement that they have under another definition."""
+        self.caught_up()
+        best = (earlier.best(key, earlier.newest) for key in keys if key not in self)
+        self._store.run(
+            "INSERT INTO judgements (definition, run, workspace, model, text_hash, text, value, doubt) "
+            "SELECT :definition, :run, :workspace, model, text_hash, text, j.value, doubt "
+            "FROM json_each(:ids) a JOIN judgements j ON j.id = a.value",
+            self._scope | {"ids": json.dumps([earlier.ids[at] for at in best if at is not None])},
+        )

@@ -1,7 +1,8 @@
 """Inside the kernel: a function for each operator, `estimate`, and free-form calls."""
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -34,23 +35,50 @@ def _series(texts: Iterable[Any]) -> pd.Series:
     return texts if isinstance(texts, pd.Series) else pd.Series(list(texts), dtype=object)
 
 
+@dataclass(frozen=True)
+class Reply:
+    result: Any
+    """The operator's, on the texts' index."""
+    about: dict[str, Any]
+    """What the host says of the definition."""
+    doubtful: np.ndarray
+
+
+@dataclass(frozen=True)
+class Request:
+    options: dict[str, Any]
+    texts: pd.Series
+    rows: np.ndarray
+
+    def equals(self, other: "Request") -> bool:
+        return self.options == other.options and self.texts.equals(other.texts)
+
+    def sent(self) -> Reply:
+        table = pa.table({"row": self.rows, "text": as_column(self.texts)})
+        reply = guest.call(self.options["name"], Message(self.options, [table]))
+        result = values.decode(Message(reply.data["result"], reply.tables)).set_axis(self.texts.index)
+        return Reply(result, reply.data, reply.tables[-1]["doubtful"].to_numpy())
+
+
+relabellers: list[Callable[[Request], Reply]] = [Request.sent]
+"""The last one answers every call."""
+
+
 def _call_host(
     operator: str, texts: Iterable[Any], terms: Terms, instruction: str, **options: Any
 ) -> tuple[Any, Any]:
-    """The operator's result on the texts' index, and what the host says of the definition."""
     series = _series(texts)
     numbered = isinstance(texts, pd.Series | pd.DataFrame) and pd.api.types.is_integer_dtype(series.index)
     rows = series.index.to_numpy(np.int64) if numbered else np.full(len(series), -1, np.int64)
     if isinstance(terms, Mapping):
         terms = {name: getattr(described, "__name__", described or "") for name, described in terms.items()}
-    request = {"terms": terms if isinstance(terms, str | dict) else list(terms), "instruction": instruction}
+    options |= {"terms": terms if isinstance(terms, str | dict) else list(terms), "instruction": instruction}
     options |= {"allow_refused": True} if DATA.probe else {}  # it may reach rows that nobody has judged
-    table = pa.table({"row": rows, "text": as_column(series)})
-    reply = guest.call(operator, Message(request | options | {"name": operator}, [table]))
-    result = values.decode(Message(reply.data["result"], reply.tables)).set_axis(series.index)
-    if DATA.probe in OTHER_LABELS and reply.data["picks_a_term"]:
-        result = result.where(result.isna(), _other_labels(reply.data["terms"], len(result)))
-    return result, reply.data
+    reply = relabellers[-1](Request(options | {"name": operator}, series, rows))
+    result = reply.result.copy(deep=False)
+    if DATA.probe in OTHER_LABELS and reply.about["picks_a_term"]:
+        result = result.where(result.isna(), _other_labels(reply.about["terms"], len(result)))
+    return result, reply.about
 
 
 def _other_labels(labels: list[str], size: int) -> np.ndarray:
@@ -65,6 +93,8 @@ def _may_misalign(texts: Iterable[Any], size: int) -> bool:
     if isinstance(texts, pd.Series | pd.DataFrame):
         return False
     cell = sys._getframe(2)
+    while cell.f_back and cell.f_globals.get("__name__", "").startswith("delm_rlm."):  # a tracer's own frame
+        cell = cell.f_back
     tables = [
         each for each in (cell.f_globals | dict(cell.f_locals)).values() if isinstance(each, pd.DataFrame)
     ]
@@ -101,6 +131,13 @@ def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(name)
     return partial(_apply, name)
+
+
+def themes(texts: Iterable[Any], about: str = "") -> Any:
+    texts = texts if isinstance(texts, str | pd.Series | pd.DataFrame) else list(texts)
+    column = as_column(_series(texts))
+    table = pa.table({"row": np.full(len(column), -1, np.int64), "text": column})
+    return _apply("label", texts, guest.call("themes", Message({"about": about}, [table])).data)
 
 
 def estimate(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -13,16 +13,18 @@ from delm_rlm.concurrency import all_of
 from delm_rlm.core.board.model_names import namesakes, why_not_reused
 from delm_rlm.core.run import Run
 from delm_rlm.dtypes import to_pandas
-from delm_rlm.llm import OverBudget
+from delm_rlm.llm import OverBudget, count_tokens
+from delm_rlm.llm.budget import Amount
+from delm_rlm.toolkits.semantic import edits
 from delm_rlm.toolkits.semantic.auditor import Auditor
 from delm_rlm.toolkits.semantic.claims import Claims, Others
-from delm_rlm.toolkits.semantic.definition import Reading
+from delm_rlm.toolkits.semantic.definition import Definition, Reading
 from delm_rlm.toolkits.semantic.evidence import BLANK, REFUSED, Judged
 from delm_rlm.toolkits.semantic.job import Job, Progress
-from delm_rlm.toolkits.semantic.judgements import Judgements
+from delm_rlm.toolkits.semantic.judgements import USER, Judgements
 from delm_rlm.toolkits.semantic.labellers import Labeller, Order
 from delm_rlm.toolkits.semantic.labellers.endpoint import EndpointLabeller
-from delm_rlm.toolkits.semantic.operators import Operator
+from delm_rlm.toolkits.semantic.operators import Operator, operator_for
 from delm_rlm.toolkits.semantic.texts import Asked, Row, Texts
 from delm_rlm.values import shorten
 
@@ -42,6 +44,7 @@ class Labelled:
     as_of: int
     embedded: bool
     marks: np.ndarray
+    standings: np.ndarray
 
     def series(self) -> pd.Series:
         return to_pandas(pa.table({"value": self.values}))["value"]
@@ -57,6 +60,7 @@ class Labelled:
             sampled,
             self.embedded,
             self.marks,
+            standings=self.standings,
         )
 
 
@@ -91,14 +95,19 @@ class Labelling:
         self._has_told_of_namesakes = False
         self._latest: Labelled | None = None
 
-    async def judge(self, asked: Asked, tell_peer: bool = False) -> Labelled:
+    async def judge(self, asked: Asked, tell_peer: bool = False, audits: bool = True) -> Labelled:
         """With `tell_peer`, a poor audit raises LowAgreement, once."""
         texts = asked.texts()
         if tell_peer:
             self._labeller.try_again()
             self._auditor.repeat(texts)
-        while (others := await self._judge_unclaimed(texts, tell_peer)).claims:
+        while (others := await self._judge_unclaimed(texts, tell_peer, audits)).claims:
             await self._claims.wait_for(others)
+        kept = edits.labels_to_keep(
+            self._run.board, self.judgements.caught_up(), self.operator.definition, texts
+        )
+        if by_user := [(row, (label, False)) for row, label in kept]:
+            self.judgements.add(USER, by_user)
         self._latest = self._read(texts, asked.fingerprint)  # its replay comes next
         del texts
         for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # the second is C's own heap
@@ -127,17 +136,37 @@ class Labelling:
         async with self._claims.exclusive():
             await self._carry_out(job, [], tell_peer=True)
 
-    async def overrule(self, labeller: Labeller, rows: Sequence[Row]) -> None:
-        """Have a labeller of a higher rank judge these rows, whether or not they have a judgement."""
-        await self._ask(labeller, rows, len(rows), lambda _: False)
+    def price(self, texts: Texts) -> tuple[int, Amount]:
+        """How many of these have no judgement, and what judging them would take, with its audit."""
+        self.add_to(job := Job(), texts)
+        return len(job.missing), self._price_of(job)
 
-    async def _judge_unclaimed(self, texts: Texts, tell_peer: bool) -> Others:
+    def _price_of(self, job: Job) -> Amount:
+        amount = self._labeller.price(job)
+        if amount.calls and self._auditor.is_due(job):
+            tokens = sum(count_tokens(text) for _, text in job.sample)
+            amount += self._root.price(Job({key for key, _ in job.sample}, tokens))
+        return amount
+
+    async def audit(self, texts: Texts) -> None:
+        """For texts that were judged with no audit."""
+        self._auditor.draw(job := Job(), texts)
+        await self._audit_after(job)
+
+    async def _audit_after(self, job: Job) -> None:
+        if self._auditor.is_due(job):
+            self._auditor.has_begun = True
+            await self._ask_root(job.sample)
+            self._auditor.conclude(job, tell_peer=False)
+
+    async def _judge_unclaimed(self, texts: Texts, tell_peer: bool, audits: bool) -> Others:
         job = Job()
         job.add(texts, self.judgements.caught_up())
         with self._claims.claim(job.missing) as others:
             job.leave_out(others.keys)
             if job.missing:
-                self._auditor.draw(job, texts, others.keys)
+                if audits:
+                    self._auditor.draw(job, texts, others.keys)
                 await self._carry_out(job, _Without(texts, others.keys), tell_peer)
         return others
 
@@ -157,7 +186,7 @@ class Labelling:
     async def _carry_out(self, job: Job, texts: Iterable[Row], tell_peer: bool) -> None:
         size, is_audited = len(job.missing), self._auditor.is_due(job)
         self._tell_of_namesakes(job.missing)
-        self._labeller.require_budget(job, other_calls=3 * is_audited)
+        self._run.models.afford(self._price_of(job), f"Judging {size:,} new rows")
         overlaps = texts and job.calls() <= min(OVERLAPPED_CALLS, self._run.models.width)
         is_done = partial(self._is_done_for_audit, job.missing.intersection(key for key, _ in job.sample))
         with self._progress.expecting(self._id, job.missing):
@@ -171,10 +200,8 @@ class Labelling:
                     await all_of(first, self._ask_root(job.sample))
                 self._auditor.conclude(job, tell_peer)
             await self._ask(self._labeller, texts, size)
-        if texts and self._auditor.is_due(job):  # the model has turned out to be weak
-            self._auditor.has_begun = True
-            await self._ask_root(job.sample)
-            self._auditor.conclude(job, tell_peer=False)
+        if texts:  # the model may have turned out to be weak
+            await self._audit_after(job)
 
     def _is_done_for_audit(self, sampled: set[bytes], key: bytes) -> bool:
         """A sampled row needs both opinions, whichever comes first."""
@@ -213,11 +240,11 @@ class Labelling:
     def _read(self, texts: Texts, hashed: str, as_of: int | None = None) -> Labelled:
         stored, embedded = self.judgements.caught_up(), self._run.settings.local
         as_of = stored.newest if as_of is None else as_of
-        ids = np.full(len(texts), BLANK, np.int64)
+        ids, standings = np.full(len(texts), BLANK, np.int64), np.zeros(len(texts), np.uint8)
         found: list[str | None] = [None] * len(ids)
         for at, key in enumerate(texts.keys()):
             if key and (best := stored.best(key, as_of)) is not None:
-                ids[at] = stored.ids[best]
+                ids[at], standings[at] = stored.ids[best], stored.standing(best)
                 found[at] = None if embedded and stored.doubts[best] else stored.values[best]
             elif key:
                 ids[at] = REFUSED
@@ -231,4 +258,20 @@ class Labelling:
             refusal = f"{count:,} of {len(by_row):,} rows could not be judged: {'; '.join(named)}"
         values = pa.array(found, pa.large_string()).take(texts.positions)
         marks = self._auditor.marks(texts)[texts.positions]
-        return Labelled(by_row, values, refusal, self._id, hashed, as_of, embedded, marks)
+        return Labelled(
+            by_row, values, refusal, self._id, hashed, as_of, embedded, marks, standings[texts.positions]
+        )
+
+
+class Labellings:
+    """One for each definition that a run uses."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._progress, self._made = run, Progress(run.board), dict[str, Labelling]()
+        self.judgements = cache(partial(Judgements, run.board))
+
+    def __call__(self, definition: Definition, labeller: Labeller | None = None) -> Labelling:
+        if definition.id not in self._made:
+            parts = operator_for(definition), self.judgements(definition.id), self._progress, labeller
+            self._made[definition.id] = Labelling(self._run, *parts)
+        return self._made[definition.id]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from delm_rlm.core.board import Board
 from delm_rlm.core.board.premises import UNLESS_FRESH
+from delm_rlm.core.board.store import Store
 from delm_rlm.toolkits.semantic.definition import Definition
 from delm_rlm.toolkits.semantic.texts import Asked, example_of
 from delm_rlm.values import shorten
@@ -40,6 +41,12 @@ def stored_definitions(board: Board) -> dict[str, StoredDefinition]:
     }
 
 
+def with_id(store: Store, start: str) -> Definition | None:
+    """On any input."""
+    spec = store.scalar("SELECT spec FROM definitions WHERE instr(id, ?) = 1", [start])
+    return spec and Definition(**json.loads(spec))
+
+
 def store_definition(board: Board, definition: Definition, asked: Asked, borrowed: list[str]) -> None:
     with board.store.transaction():
         if definition.id not in stored_definitions(board):
@@ -58,7 +65,8 @@ def store_definition(board: Board, definition: Definition, asked: Asked, borrowe
 
 def definition_line(definition: Definition) -> str:
     terms, instruction = definition.terms, definition.instruction
-    shown = shorten(json.dumps(terms if any(terms.values()) else list(terms), ensure_ascii=False), 1500)
+    has_room = 0 < sum(map(len, terms.values())) < 3000  # the names matter most
+    shown = shorten(json.dumps(terms if has_room else list(terms), ensure_ascii=False), 4000)
     return f'definition "{definition.name}": {shown}' + (
         f"; instruction: {instruction}" if instruction else ""
     )

@@ -116,13 +116,13 @@ class Texts:
         numbers[is_written] = keys["start"]
         return numbers
 
-    def sample(self, among: np.ndarray) -> list[Row]:
+    def sample(self, among: np.ndarray, size: int = AUDIT_ROWS) -> list[Row]:
         """Keys are hashes, so the smallest are a random sample, and the same one every time."""
         numbers = self.numbers[among]
-        if len(numbers) > (enough := 4 * AUDIT_ROWS):  # some may differ only in their spacing
+        if len(numbers) > (enough := 4 * size):  # some may differ only in their spacing
             numbers.partition(enough)
             among = among & (self.numbers <= numbers[enough])
-        return sorted({self.row(at) for at in np.flatnonzero(among).tolist()})[:AUDIT_ROWS]
+        return sorted({self.row(at) for at in np.flatnonzero(among).tolist()})[:size]
 
 
 class PlacedTexts(Texts):

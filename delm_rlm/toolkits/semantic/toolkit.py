@@ -1,10 +1,11 @@
 """The host's side of the operators, `estimate` and `llm_query`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cached_property, partial
 from typing import Annotated
 
+import pyarrow as pa
 from delm_sandbox import CallError, Message
 from pydantic import Field
 
@@ -13,20 +14,20 @@ from delm_rlm.core.board.entries import Basis, Evidence
 from delm_rlm.core.board.runs import StoredRun
 from delm_rlm.core.board.view import Line
 from delm_rlm.core.calls import Tables, one_table
+from delm_rlm.core.gate.findings import Ledger
 from delm_rlm.core.gate.gate import Gate
 from delm_rlm.core.in_kernel.ledger.seen import Remark
 from delm_rlm.core.replies import FreeReplies
 from delm_rlm.core.run import Run
-from delm_rlm.core.toolkit import Handler, KernelNames, Toolkit
+from delm_rlm.core.toolkit import Examined, Handler, KernelNames, Toolkit
 from delm_rlm.core.trace import Step, Trace
 from delm_rlm.toolkits.semantic import checks, operators
 from delm_rlm.toolkits.semantic.borrowed import borrowed, found_in
 from delm_rlm.toolkits.semantic.definition import Definition
-from delm_rlm.toolkits.semantic.evidence import Judged
-from delm_rlm.toolkits.semantic.job import Job, Progress
-from delm_rlm.toolkits.semantic.judgements import Judgements
+from delm_rlm.toolkits.semantic.evidence import DOUBTFUL, Chosen, Judged, scopes
+from delm_rlm.toolkits.semantic.job import Job
 from delm_rlm.toolkits.semantic.kernel import OTHER_LABELS
-from delm_rlm.toolkits.semantic.labelling import Labelled, Labelling
+from delm_rlm.toolkits.semantic.labelling import Labelled, Labelling, Labellings
 from delm_rlm.toolkits.semantic.neighbours import MOST_NEIGHBOURS
 from delm_rlm.toolkits.semantic.stored_definitions import (
     StoredDefinition,
@@ -34,35 +35,43 @@ from delm_rlm.toolkits.semantic.stored_definitions import (
     store_definition,
     stored_definitions,
 )
+from delm_rlm.toolkits.semantic.sway import Sway, comparable
 from delm_rlm.toolkits.semantic.texts import TEXTS, Asked
+from delm_rlm.toolkits.semantic.themes import OTHER, find
+from delm_rlm.toolkits.tables.evidence import Figures, Parsed
 
 
 class SemanticToolkit(Toolkit):
     def __init__(self, run: Run, gate: Gate) -> None:
-        self._run, self._progress = run, Progress(run.board)
-        self._judgements = cache(partial(Judgements, run.board))
-        self._labellings: dict[str, Labelling] = {}
+        self._run, self._labelling = run, Labellings(run)
+        self._themes: dict[str, str] = {}
+        """The name of the latest definition that was found, by what it is about."""
         self._incomplete: dict[tuple[str, str], list[Step]] = {}
         self._sliced_jobs: dict[tuple[str | None, str], Job] = {}
 
     @staticmethod
     def prompt(run: StoredRun, may_delegate: bool) -> str:
-        about = {"tolerance": run.settings.tolerance, "size": run.request.rows}
+        about = {"tolerance": run.settings.tolerance, "size": run.request.rows, "tools": run.request.tools}
         return prompts.render("peer_semantic", operators=operators.installed().values(), **about)
 
     @staticmethod
-    def kernel_names() -> KernelNames:
-        names = [
+    def names() -> list[str]:
+        """Without `themes`, which a user's tool of that name replaces."""
+        return [
             *(each.name for each in operators.installed().values()),
             "estimate",
             "llm_query",
             "llm_query_batched",
         ]
+
+    def kernel_names(self) -> KernelNames:
+        names = self.names() + ["themes"] * ("themes" not in self._run.stored.request.tools)
         return KernelNames(f"{__package__}.kernel", names, paid=names)
 
     def handlers(self) -> dict[str, Handler]:
         return {each.name: self.judge for each in operators.installed().values()} | {
             "llm_query": self.llm_query,
+            "themes": self.themes,
             "misused": self.misused,
         }
 
@@ -111,7 +120,9 @@ class SemanticToolkit(Toolkit):
                 )
         result = values.encode(labelling.operator.result(labelled.series()))
         about = {"terms": list(definition.terms), "picks_a_term": labelling.operator.picks_a_term}
-        return Message({"result": result.data, "tolerance": tolerance} | about, result.tables)
+        about |= {"definition": definition.name, "tolerance": tolerance}
+        doubts = pa.table({"doubtful": labelled.standings == DOUBTFUL})
+        return Message({"result": result.data} | about, [*result.tables, doubts])
 
     async def _labelled(self, trace: Trace, labelling: Labelling, asked: Asked) -> Labelled:
         definition = labelling.operator.definition.id
@@ -129,11 +140,22 @@ class SemanticToolkit(Toolkit):
             earlier = [each for each in earlier if each.texts == hashed]
         return labelling.read(asked, earlier[-1].as_of if earlier else None)
 
-    def _labelling(self, definition: Definition) -> Labelling:
-        if definition.id not in self._labellings:
-            operator, judgements = operators.operator_for(definition), self._judgements(definition.id)
-            self._labellings[definition.id] = Labelling(self._run, operator, judgements, self._progress)
-        return self._labellings[definition.id]
+    async def themes(
+        self, trace: Trace, tables: Tables, about: Annotated[str, Field(max_length=2000)]
+    ) -> Message:
+        """The name of their definition, which the kernel then labels by."""
+        run, asked = self._run, Asked(one_table(tables, TEXTS)["text"])
+        key = values.digest("themes", run.stored.models, about, asked.fingerprint)
+        if trace.task.rows is not None:
+            raise CallError("themes needs all the rows in one call, and not a slice")
+        if not (name := run.board.record.reply(key)) and trace.mode == "live":
+            found = (await find(run, self._labelling, asked, about)).definition
+            store_definition(run.board, found, asked, borrowed(found, run.input, run.board.record.turns()))
+            run.board.record.add_reply(key, name := found.name)
+        if not (name := name or (self._themes.get(about) if trace.probed else None)):
+            raise CallError("no themes were found in these texts the first time")
+        self._themes[about] = name
+        return Message(name)
 
     def _definition(
         self,
@@ -144,6 +166,7 @@ class SemanticToolkit(Toolkit):
         asked: Asked,
     ) -> Definition:
         stored = stored_definitions(self._run.board)
+        examples = None
         if isinstance(terms, str):
             named = {s.definition.name: s.definition for s in stored.values() if s.definition.kind == kind}
             if terms not in named:
@@ -151,8 +174,14 @@ class SemanticToolkit(Toolkit):
                     f"no {kind} are defined as {terms!r}; give a list or dict, or one of {list(named)}"
                 )
             chosen = named[terms]
-            terms, instruction = chosen.terms, instruction or chosen.instruction
-        definition = operators.define(kind, terms, instruction).definition
+            terms, instruction, examples = chosen.terms, instruction or chosen.instruction, chosen.examples
+        definition = operators.define(kind, terms, instruction, examples).definition
+        if trace.has_model and (rival := self._rival_of(definition)) and definition.id not in trace.shown:
+            trace.shown[definition.id] = ""
+            raise CallError(
+                f'the user has a codebook for these labels: pass "{rival.name}" in their place. '
+                "If it is about something else, repeat your call"
+            )
         if trace.mode == "replay" or definition.id in stored:
             return definition
         if trace.has_model:
@@ -172,7 +201,25 @@ class SemanticToolkit(Toolkit):
         """Definitions that a peer has not been shown, less any that quotes a row since deleted."""
         stored = stored_definitions(self._run.board) if self._run.view.shows_work_of_others() else {}
         unseen = [each for each in stored.values() if each.definition.name not in trace.shown]
-        return [each for each in unseen if found_in(self._run.input, each.borrowed) == each.borrowed]
+        return [
+            each
+            for each in unseen
+            if each.definition in self._codebooks
+            or not (
+                self._rival_of(each.definition) or found_in(self._run.input, each.borrowed) != each.borrowed
+            )
+        ]
+
+    @cached_property
+    def _codebooks(self) -> list[Definition]:
+        given = self._run.stored.request.codebooks
+        return [stored_definitions(self._run.board)[id].definition for id in given]
+
+    def _rival_of(self, definition: Definition) -> Definition | None:
+        """A codebook of the user's that has some of the same names, and is not this definition."""
+        names = {name.casefold() for name in definition.terms} - {OTHER}
+        alike = (each for each in self._codebooks if names & set(map(str.casefold, each.terms)))
+        return None if definition in self._codebooks else next(alike, None)
 
     def news(self, trace: Trace) -> list[Line]:
         lines = []
@@ -180,7 +227,14 @@ class SemanticToolkit(Toolkit):
             trace.shown[each.definition.name] = ""
             example = f"; used on texts like {each.example!r}" if each.example else ""
             example += f", with neighbours={each.neighbours}" * bool(each.neighbours)
-            lines.append(Line(f"- {definition_line(each.definition)}{example}", each.time))
+            is_users = each.definition in self._codebooks
+            example += (
+                ". This is the user's codebook: judge by its name wherever it has what the question needs"
+                * is_users
+            )
+            lines.append(
+                Line(f"- {definition_line(each.definition)}{example}", each.time, never_folds=is_users)
+            )
         return lines
 
     async def llm_query(self, trace: Trace, _: Tables, prompts: list[str]) -> Message:
@@ -202,12 +256,34 @@ class SemanticToolkit(Toolkit):
 
     def check(self, trace: Trace, steps: Sequence[Step], basis: Basis) -> list[str]:
         labels = [list(each.terms) for each in self._definitions(basis.evidence) if _picks_a_term(each)]
-        return [*checks.check(trace, steps, basis), *checks.misspelt(basis.entries[-1].code, labels)]
+        found = [*checks.check(trace, steps, basis), *checks.misspelt(basis.entries[-1].code, labels)]
+        used = self._definitions(basis.evidence) if self._codebooks else []
+        is_ignored = not any(each in self._codebooks for each in used)
+        for each in (each for each in used if is_ignored or self._rival_of(each)):
+            found.append(
+                f"its {each.kind} ({values.shorten(', '.join(each.terms), 100)}) are not the codebook's"
+            )
+        return found
 
     def probes(self, steps: Sequence[Step]) -> list[tuple[Sequence[str], str]]:
         used = self._definitions(each for step in steps for each in step.evidence if not _is_empty(each))
         unmoved = "the value ignores the labels: it is the same with random ones"
         return [(OTHER_LABELS, unmoved)] * any(map(_picks_a_term, used))
+
+    async def examine(self, answer: Examined) -> list[Evidence]:
+        return [*_reasons(answer), *await self._sway(answer)]
+
+    async def _sway(self, answer: Examined) -> list[Sway]:
+        calls = answer.basis.of(Judged)
+        if not any(map(_picks_a_term, self._definitions(calls))) or any(call.sampled for call in calls):
+            return []
+        others = []
+        if any(call.standings is None or DOUBTFUL in call.standings for call in calls):
+            turned = await answer.rerun(f"{__package__}.turning")
+            if not turned or not isinstance(others := turned.data, list):
+                return []
+        figures = [each for each in answer.found if isinstance(each, Figures)]
+        return [Sway.of(comparable(answer.value), others, answer.basis.entries[-1].code, figures)]
 
     def closed_sets(self, trace: Trace) -> list[Sequence[str]]:
         used = self._definitions(trace.readings.evidence)
@@ -231,7 +307,17 @@ class SemanticToolkit(Toolkit):
     def is_stale(self, evidence: Evidence) -> bool:
         if not isinstance(evidence, Judged):
             return False
-        return self._judgements(evidence.definition).has_superseded(evidence)
+        return self._labelling.judgements(evidence.definition).has_superseded(evidence)
+
+
+def _reasons(answer: Examined) -> Iterator[Chosen]:
+    """The last step that left just so many rows as were judged."""
+    lines, basis = Ledger(answer.steps).lines("rows"), answer.basis
+    for scope in scopes(basis):
+        whole = [basis.size_of(scope.table_name), *(each.matched for each in Parsed.totals(basis))]
+        if (size := len(scope.judgements)) < min(whole) and not scope.sampled:
+            steps = (line.partition(" turns ")[0] for line in lines if line.endswith(f" rows into {size:,}"))
+            yield Chosen(f"took only the rows that {next(steps, 'its code')} selects")
 
 
 def _picks_a_term(definition: Definition) -> bool:

@@ -1,4 +1,4 @@
-"""Which lines a parse left out, and how many rows stand in several groups."""
+"""Which lines a parse left out, how many rows stand in several groups, and which are behind each count."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -105,3 +105,20 @@ def _take(column: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArray:
     wanted = np.zeros(rows[-1] + 1 - rows[0], bool)
     wanted[rows - rows[0]] = True
     return column.slice(rows[0], len(wanted)).filter(wanted).cast(pa.large_string())
+
+
+@dataclass(frozen=True, eq=False)
+class Figures(Evidence, kind="figures"):
+    """The numbers that one expression of an answer's code made from rows: see `lineage.py`."""
+
+    code: str
+    names: list[str]
+    """What they are grouped by."""
+    keys: list[list[str]]
+    values: list[int | float | None]
+    table_name: str
+    rows: np.ndarray
+    """Positions in the input."""
+    cells: np.ndarray
+    """For each of those, which of the values it is behind."""
+    __pydantic_config__ = {"arbitrary_types_allowed": True}  # noqa: RUF012

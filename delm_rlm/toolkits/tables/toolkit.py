@@ -1,8 +1,10 @@
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 from delm_sandbox import CallError, Message
-from pydantic import PositiveInt
+from pydantic import PositiveInt, TypeAdapter
 
 from delm_rlm import prompts
 from delm_rlm.core.board.entries import Basis
@@ -13,14 +15,15 @@ from delm_rlm.core.delegation import subtask
 from delm_rlm.core.gate.gate import Gate
 from delm_rlm.core.rejection import Rejection
 from delm_rlm.core.run import Run
-from delm_rlm.core.toolkit import Handler, KernelNames, Toolkit, Worker
+from delm_rlm.core.toolkit import Examined, Handler, KernelNames, Toolkit, Worker
 from delm_rlm.core.trace import Step, Trace
 from delm_rlm.ranges import size_of
-from delm_rlm.toolkits.tables.evidence import Parsed
+from delm_rlm.toolkits.tables.evidence import Figures, Parsed
 from delm_rlm.toolkits.tables.parsing import FLAGS
 from delm_rlm.toolkits.tables.slices import Slices, Slicing, checked_slices
 from delm_rlm.values import shorten
 
+MOST_TRACED_ROWS = 200_000
 NO_ROWS = (
     "no row was in scope. Check the pattern, and the filter's types and spelling (parsed columns are "
     "str). If there really are none, propose it again."
@@ -89,6 +92,20 @@ class TablesToolkit(Toolkit):
             if each.joined
         ]
 
+    async def examine(self, answer: Examined) -> list[Figures]:
+        is_small = self._run.input.size <= MOST_TRACED_ROWS
+        if not (is_small and (traced := await answer.rerun(f"{__package__}.lineage"))):
+            return []
+        with suppress(Exception):  # it came from the kernel
+            found = [
+                _figures().validate_python(
+                    about | {name: table[name].to_numpy() for name in ("rows", "cells")}
+                )
+                for about, table in zip(traced.data, traced.tables, strict=True)
+            ]
+            return [each for each in found if _fits(each, answer.basis.size_of(each.table_name))]
+        return []
+
     def for_reviewer(self, basis: Basis) -> list[str]:
         totals = Parsed.totals(basis)
         samples = {
@@ -98,3 +115,14 @@ class TablesToolkit(Toolkit):
             ],
         }
         return ["\n".join([title, *lines]) for title, lines in samples.items() if lines]
+
+
+@cache
+def _figures() -> TypeAdapter[Figures]:
+    return TypeAdapter(Figures)
+
+
+def _fits(figures: Figures, size: int) -> bool:
+    bounds = ((figures.rows, size), (figures.cells, len(figures.values)))
+    are_within = all(at.dtype.kind == "i" and ((at >= 0) & (at < most)).all() for at, most in bounds)
+    return are_within and len(figures.keys) == len(figures.values)

@@ -1,4 +1,4 @@
-"""A labeller judges rows: a model at an endpoint, the embedded model, or the user.
+"""A labeller judges rows: a model at an endpoint, or the embedded model. For the user, see `corrections.py`.
 
 To add one, write a class like these, give it to `Labelling`, and make its name the run's sub-model. Stored
 rows never reach it, and what it hands to `keep` is stored under its name.
@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from delm_rlm.llm.budget import Amount
 from delm_rlm.toolkits.semantic.definition import Reading
 from delm_rlm.toolkits.semantic.job import Job
 from delm_rlm.toolkits.semantic.texts import Row
@@ -29,9 +30,8 @@ class Labeller(Protocol):
 
     async def judge(self, order: Order) -> None: ...
 
-    def require_budget(self, job: Job, other_calls: int) -> None:
-        """Raise OverBudget if the job cannot be paid for."""
-        return
+    def price(self, job: Job) -> Amount:
+        return Amount()
 
     def try_again(self) -> None:
         """Rows that it has given up on get one more chance, since bad luck looks like a refusal."""

@@ -8,7 +8,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib.util import find_spec
 from itertools import islice, product
@@ -17,16 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from delm_rlm import inputs
-from delm_rlm.dtypes import to_pandas
 from delm_rlm.errors import InputError, MissingExtra
-from delm_rlm.inputs.columns import find_column, text_columns
-from delm_rlm.inputs.model import as_text
-from delm_rlm.inputs.tables import only_table
-from delm_rlm.toolkits.semantic.definition import flatten
 from delm_rlm.toolkits.semantic.intervals import true_count_ranges
 from delm_rlm.toolkits.semantic.labellers import Labeller, Order
-from delm_rlm.toolkits.semantic.texts import as_column, under_their_names
 
 METHOD = 1  # raise it with any change here that alters a label, so that stored ones are not reused
 DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
@@ -146,24 +139,8 @@ class EmbeddedLabeller(Labeller):
         return _choose(scores, CLOSE_LOG_ODDS)
 
 
-def read_examples(
-    source: inputs.Source, columns: Sequence[str], labels: Sequence[str]
-) -> list[tuple[str, str]]:
-    read = only_table(inputs.read(source))
-    label = find_column(read.rows.column_names, "label")
-    rest = replace(read, rows=read.rows.drop_columns([label]))
-    columns = columns if set(columns) <= set(rest.rows.column_names) else text_columns(rest)
-    texts = as_column(under_their_names(to_pandas(rest.rows.select(columns))))
-    names = {name.casefold(): name for name in labels}
-    pairs = zip(texts.to_pylist(), as_text(read.rows[label]).to_pylist(), strict=True)
-    return [(flatten(a), names.get(flatten(b).casefold(), b)) for a, b in pairs if a and b and flatten(a)]
-
-
 def _usable_examples(examples: Sequence[tuple[str, str]], labels: dict[str, str]) -> list[tuple[str, str]]:
     """Distinct examples in a fixed order. A repeat would flatter the cross-validation."""
-    for _, label in examples:
-        if label not in labels:
-            raise InputError(f"An example has the label {label!r}, which is not one of: {', '.join(labels)}.")
     distinct = {(text.strip(), label) for text, label in examples if text.strip()}
     counts = Counter(label for _, label in distinct)
     if short := [f"{label!r} has {counts[label]}" for label in labels if counts[label] < MIN_EXAMPLES]:

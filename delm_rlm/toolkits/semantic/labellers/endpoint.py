@@ -13,6 +13,7 @@ from delm_rlm.core.board.model_names import own_name, stored_name
 from delm_rlm.core.board.store import Store
 from delm_rlm.errors import Stopped
 from delm_rlm.llm import Models, Overflow, Refused, Reply, Role, count_tokens
+from delm_rlm.llm.budget import Amount
 from delm_rlm.llm.habits import BATCH_ROWS
 from delm_rlm.llm.tokens import Messages
 from delm_rlm.toolkits.semantic.definition import Reading
@@ -88,14 +89,13 @@ class EndpointLabeller(Labeller):
     def why_not(self, key: bytes) -> str:
         return self._refused.get(key, "not stored")
 
-    def require_budget(self, job: Job, other_calls: int) -> None:
+    def price(self, job: Job) -> Amount:
         rows, calls = len(job.missing), job.calls(self.size.rows)
-        self.models.require(
+        return self.models.price(
             self.role,
-            calls=calls + other_calls,
+            calls=calls,
             tokens_in=job.tokens + 2 * rows + calls * count_tokens(self._prompts[0]),
             tokens_out=rows * self.operator.row_tokens // 2,  # most replies are well within their room
-            what=f"Judging {rows:,} new rows",
             is_batch=True,
         )
 

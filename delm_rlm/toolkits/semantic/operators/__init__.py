@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Protocol
 
 import pandas as pd
 
+from delm_rlm.errors import InputError
 from delm_rlm.toolkits.semantic.definition import Definition, Reading
 
 NUMBER_TOKENS = 4
@@ -69,5 +70,14 @@ def operator_for(definition: Definition) -> Operator:
     return installed()[definition.kind](definition)
 
 
-def define(kind: str, terms: Sequence[str] | Mapping[str, Any], instruction: str = "") -> Operator:
-    return operator_for(Definition.of(kind, terms, instruction, installed()[kind].default_description))
+def define(
+    kind: str,
+    terms: Sequence[str] | Mapping[str, Any],
+    instruction: str = "",
+    examples: Mapping[str, Sequence[str]] | None = None,
+) -> Operator:
+    if examples and not installed()[kind].picks_a_term:
+        raise InputError(f"Examples go with labels, and not with {kind}.")
+    return operator_for(
+        Definition.of(kind, terms, instruction, installed()[kind].default_description, examples)
+    )

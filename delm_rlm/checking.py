@@ -1,0 +1,163 @@
+"""The user's check of a run's labels. It needs only the store: no input, and no endpoint."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from delm_rlm.core.board import Board, runs
+from delm_rlm.core.board.entries import Basis
+from delm_rlm.core.board.runs import StoredRun
+from delm_rlm.core.board.store import Store
+from delm_rlm.errors import InputError
+from delm_rlm.inputs import output
+from delm_rlm.results import read_answers
+from delm_rlm.tally.plan import Plan
+from delm_rlm.tally.reading import groups_of, with_groups
+from delm_rlm.tally.result import Tally
+from delm_rlm.toolkits.semantic.checked import Checks
+from delm_rlm.toolkits.semantic.evidence import scopes
+from delm_rlm.toolkits.semantic.judgements import USER
+from delm_rlm.toolkits.semantic.labellers import corrections
+from delm_rlm.toolkits.semantic.stored_definitions import stored_definitions
+from delm_rlm.toolkits.semantic.texts import Row
+
+MOST_ROWS = 100_000
+
+
+@dataclass
+class Checking:
+    """One definition of one run."""
+
+    checks: Checks
+    tally: Tally | None
+
+    @staticmethod
+    def of(store: Store, run: str | None, definition: str = "", input: str | None = None) -> "Checking":
+        """`definition` is the start of its id or name. Without `run`, the latest that has such labels."""
+        candidates = [runs.find(store, run)] if run else runs.latest_first(store)
+        for each in candidates:
+            is_trial = (each.request.plan or {}).get("only") is not None
+            if (run or (input in (None, each.input) and not is_trial)) and (
+                found := _labelled_in(store, each, definition)
+            ):
+                if len(found) > 1:
+                    named = "; ".join(
+                        f"{c.checks.definition.name} ({', '.join(c.labels[:5])})" for c in found
+                    )
+                    raise InputError(
+                        f"Run {each.id} has several sets of labels. Pick one with --definition: {named}."
+                    )
+                return found[0]
+        which = "those labels" if definition else "labels to check"
+        raise InputError(
+            f"Run {candidates[0].id} has no {which}."
+            if run
+            else f"No run in the store at {store.folder} has {which}."
+        )
+
+    @staticmethod
+    def for_file(
+        store: Store, run: str | None, definition: str, file: corrections.LabelFile, input: str | None = None
+    ) -> "Checking":
+        """Those that the file was written under, unless the user names a run that lacks them."""
+        try:
+            return Checking.of(store, run, definition or file.definition, input)
+        except InputError:
+            return Checking.of(store, run, definition, input)
+
+    @property
+    def run(self) -> StoredRun:
+        return self.checks.board.run
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self.checks.definition.terms) if self.tally is None else self.tally.plan.order
+
+    def draw(self, size: int) -> list[tuple[int, Row]]:
+        if not isinstance(size, int) or not 0 < size <= MOST_ROWS:
+            raise InputError(f"--rows is a whole number from 1 to {MOST_ROWS:,}.")
+        return self.checks.draw(size)
+
+    def sample(self, size: int, out: str | PathLike[str] | None) -> pd.DataFrame:
+        """Blind: nothing in it tells of the model's labels."""
+        if out is not None:
+            output.check_target(out, self.run.request.paths)
+            corrections.protect_edits(Path(out), self.checks.board, "--labelled")
+        definition = self.checks.definition
+        rows = [
+            (corrections.row_id(at, definition, key, ""), text, "") for at, (key, text) in self.draw(size)
+        ]
+        table = pd.DataFrame(rows, columns=["row_id", "text", "label"])
+        if out is not None:
+            output.write(table, out)
+        return table
+
+    def label(self, labelled: list[tuple[Row, str]], is_blind: bool = True) -> None:
+        stored = self.checks.judgements.caught_up()
+        new = [(row, (label, False)) for row, label in labelled if stored.by(USER, row[0]) != label]
+        stored.add(USER, new)
+        self.checks.note_labelled([key for (key, _), _ in labelled], is_blind)
+
+    def take(self, file: corrections.LabelFile) -> dict[str, Any]:
+        """The labels of a sample, or of any other rows of this run."""
+        texts = dict(self._texts())
+        rows = file.rows(self.checks.definition, texts.items(), self._columns)
+        if any(not (row.is_changed or row.is_corrected) for row in rows):
+            raise InputError(
+                "That file shows the model's labels, so it cannot test them. Pass it to --corrections, "
+                "or draw rows to label with --sample."
+            )
+        labels = corrections.changes(rows, self.checks.definition, self.checks.judgements)
+        if not (labelled := [((key, texts[key]), label) for key, label in labels.items() if key in texts]):
+            raise InputError(
+                f"That file has no label for any row of run {self.run.id}. Fill in its `label` column."
+            )
+        self.label(labelled, is_blind=all(row.is_blind for row in rows))
+        found = self.summary([key for (key, _), _ in labelled])
+        assert found
+        return found | {"ignored": file.size(self.checks.definition) - sum(row.key in texts for row in rows)}
+
+    def correct(self, file: corrections.LabelFile) -> str:
+        board, definition, stored = self.checks.board, self.checks.definition, self.checks.judgements
+        return corrections.apply(board, definition, stored, file, self._texts, self._columns)
+
+    @property
+    def _columns(self) -> list[str]:
+        return [] if self.tally is None else self.tally.text
+
+    def _texts(self) -> list[Row]:
+        return [row for _, row in self.checks.rows()]
+
+    def summary(self, latest: list[bytes] | None = None) -> dict[str, Any] | None:
+        groups = None if self.tally is None else groups_of(self.checks.board, self.tally)
+        found = self.checks.summary(groups, latest or ())
+        said = (
+            self.tally.counts if self.tally is not None and self.tally.plan.sampled else self.checks.counts()
+        )
+        said = {label: said[label] for label in self.labels}
+        return found and {"run": self.run.id, "model_counts": said} | with_groups(found, self.tally)
+
+
+def _labelled_in(store: Store, run: StoredRun, wanted: str) -> list[Checking]:
+    board = Board(store, run)
+    answers = [answer for answer in read_answers(board)[0] if answer.entry]
+    bases = [board.context.basis(answer.entry) for answer in answers if answer.entry]
+    whole, definitions = (
+        Basis([], [each for basis in bases for each in basis.evidence], 0),
+        stored_definitions(board),
+    )
+    found = {}
+    for scope in sorted(scopes(whole), key=lambda scope: scope.judged):
+        definition = definitions[scope.definition].definition
+        if (
+            definition.kind == "labels"
+            and scope.judged
+            and definition.id.startswith(wanted.removeprefix("labels_"))
+        ):
+            plan = run.request.plan and Plan.from_spec(run.request.plan)
+            tally = Tally.of(answers[0], plan, bases[0]) if plan else None
+            found[definition.id] = Checking(Checks(board, definition, scope), tally)
+    return list(found.values())

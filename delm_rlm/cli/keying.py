@@ -1,0 +1,55 @@
+"""Labelling rows in a terminal, a key for each. Every label is stored as it is given."""
+
+import string
+import sys
+import textwrap
+from contextlib import suppress
+from shutil import get_terminal_size
+
+import typer
+
+from delm_rlm.checking import Checking
+from delm_rlm.cli.printing import complain
+from delm_rlm.report.wording import one_line
+
+KEYS = string.digits[1:] + string.ascii_lowercase.replace("q", "")
+SKIP, BACK, STOP = "skip", "back", "stop"
+_COMMANDS = {" ": SKIP, "\x7f": BACK, "\b": BACK, "q": STOP, "\x1b": STOP, "": STOP}
+
+
+def ask_for_labels(checking: Checking, size: int) -> None:
+    rows, labels, at = [row for _, row in checking.draw(size)], checking.labels, 0
+    # With more labels than keys, each has a number, and all numbers are equally long.
+    digits = len(str(len(labels)))
+    codes = KEYS if len(labels) <= len(KEYS) else [f"{n:0{digits}}" for n in range(1, len(labels) + 1)]
+    keys, terms = dict(zip(codes, labels, strict=False)), checking.checks.definition.terms
+    width = get_terminal_size().columns - 1
+    complain(
+        "\n".join(
+            filter(
+                None, [checking.checks.definition.instruction, *(f"{n}: {d}" for n, d in terms.items() if d)]
+            )
+        )
+    )
+    choices = "  ".join(f"[{key}]\N{NO-BREAK SPACE}{one_line(label)}" for key, label in keys.items())
+    with suppress(KeyboardInterrupt, EOFError):
+        while at < len(rows):
+            text = textwrap.indent(textwrap.fill(rows[at][1], width - 2), "  ")
+            complain(f"\n{at + 1} of {len(rows)}\n{text}\n")
+            complain(textwrap.fill(choices, width) + "\nSpace skips, Backspace goes back, q stops.")
+            if (key := _read_key(keys)) == STOP:
+                break
+            if key in keys:
+                checking.label([(rows[at], keys[key])])
+                complain(f"-> {keys[key]}")
+            at = max(0, at - 1) if key == BACK else at + 1
+    print(file=sys.stderr)
+
+
+def _read_key(keys: dict[str, str]) -> str:
+    typed = ""
+    while typed not in keys:
+        if (pressed := typer.getchar().lower()) in _COMMANDS:
+            return _COMMANDS[pressed]
+        typed = typed + pressed if any(key.startswith(typed + pressed) for key in keys) else ""
+    return typed
