@@ -35,6 +35,8 @@ class Answer(Generic[T]):
     """What is missing, or why it failed."""
     scope: list[str] = field(default_factory=list)
     """What it rests on, as the reviewer saw it: "judged 787 of 787 rows"."""
+    why_these_rows: list[str] = field(default_factory=list)
+    """If it rests on only some of them: "took only the rows where region == 'North'"."""
     findings: list[str] = field(default_factory=list)
     """What its code was seen to do that may matter: "… puts 29 of 249 rows in no group"."""
     audits: list[dict[str, Any]] = field(default_factory=list)
@@ -129,7 +131,7 @@ def _fill(answer: Answer[Any], board: Board, entry: Entry) -> list[np.ndarray]:
         _add_labels(answer, board, definitions[scope.definition].definition, scope)
     own = board.context.basis_of([entry], board.context.evidence([entry]) if entry.cells else [])
     answer.figures = own.of(Figures)
-    answer.scope[len(basis.scope()) : 0] = [each.why for each in own.of(Chosen)]
+    answer.why_these_rows = [each.why for each in own.of(Chosen)]
     for sway in own.of(Sway):
         ranges = {name: (low, high) for name, (low, high) in sway.ranges.items()}
         answer.range, answer.close_call, answer.could_be = (

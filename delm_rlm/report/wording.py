@@ -90,7 +90,7 @@ def grounds(answer: Answer[Any]) -> list[str]:
     """What the answer rests on, and how far its labels and attempts agree."""
     from delm_rlm.toolkits.semantic.audits import LOW_AGREEMENT
 
-    scope = [line for line in answer.scope if line not in answer.findings]
+    scope = [line for line in [*answer.why_these_rows, *answer.scope] if line not in answer.findings]
     lines = [sentence("; ".join(scope))] if scope else []
     lines += [sentence(f"Finding: {one_line(finding)}") for finding in answer.findings]
     for audit in answer.audits:

@@ -23,7 +23,7 @@ def read_tally(board: Board, answer: Answer[Any], plan: Plan) -> Tally:
     tally = Tally.of(answer, plan, basis)
     if plan.where or plan.only is not None:
         why = f"where {plan.where}" if plan.only is None else "of a trial"
-        answer.scope.insert(len(basis.scope()), f"took only the rows {why}")
+        answer.why_these_rows = [f"took only the rows {why}"]
     for scope in scopes(basis) if plan.definition else ():
         assert plan.definition
         tally.moved = edits.moved_rows(board, plan.definition, scope)

@@ -117,7 +117,7 @@ def test_bad_options_name_their_cause_before_anything_is_paid(model, workspace, 
         ({"pattern": "(?P<body>@@@)"}, "matches no line"),
         ({"out": tickets_csv}, "input"),
         ({"labels": ["only"]}, "other"),
-        ({"corrections": tickets_csv}, "row_id"),
+        ({"corrections": tickets_csv}, "needs a column `label`"),
     ]:
         with pytest.raises(InputError, match=cause):
             ws.tally("body", **{"labels": LABELS} | options)

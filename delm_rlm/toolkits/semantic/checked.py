@@ -80,7 +80,7 @@ class Checks:
         return said, doubtful.astype(bool), truth
 
     def rows(self, chosen: np.ndarray | None = None) -> list[tuple[int, Row]]:
-        """Positions in the input, with texts: of the judged rows at these places, or of all texts."""
+        """Positions in the input, with texts: of the judged rows at these places, or of all."""
         ids, _, places = self._texts
         chosen = np.unique(places, return_index=True)[1] if chosen is None else chosen
         texts = ((row["text_hash"], row["text"]) for row in by_id(self.board.store, ids[places[chosen]]))
