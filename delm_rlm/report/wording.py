@@ -228,9 +228,8 @@ def preview(found: Preview, is_sampled: bool) -> list[str]:
             )
         else:
             before = f"; before the edit, {trial['right_before']}" * (trial["right_before"] is not None)
-            lines.append(
-                f"The model now agrees on {trial['right_now']} of your {counted(trial['rows'], 'label')}{before}."
-            )
+            yours = counted(trial["rows"], "label")
+            lines.append(f"The model now agrees on {trial['right_now']} of your {yours}{before}.")
         kinds: dict[str, list[str]] = {}
         for row in trial["differences"]:
             parts = (

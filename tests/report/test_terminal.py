@@ -42,12 +42,13 @@ def test_ask_prints_only_the_answer_and_show_tells_the_rest(model, tickets_csv, 
         "check rejected its answer",
         "Verified: ",
         "Judged 120 of 120 rows",
+        "A model (sub) chose the labels. Nobody has checked",
         "120 newly judged, 0 reused",
         "sub price unknown",
         f"delm-rlm show {run['run']} --store '{store[1]}' --html",
     ]:
         assert words in asked.stderr
-    assert len(asked.stderr.splitlines()) < 10
+    assert len(asked.stderr.splitlines()) < 12
     assert "How many billing?" in invoke("runs", *store).stdout
     shown = invoke("show", *store).stdout
     assert COUNT_BILLING in shown and "question 1  done" in shown and "Rejections" in shown

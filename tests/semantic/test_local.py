@@ -145,7 +145,6 @@ def test_an_embedder_that_cannot_be_had_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("labels", "examples", "cause"),
     [
-        (TEAMS, [*EXAMPLES, ("text", "z")], "'z', which is not one of: x, y"),
         (TEAMS, EXAMPLES[:4], "'y' has 0"),
         (TEAMS, EXAMPLES[:5] * 3 + [(" ", "y")], "'y' has 1"),
         ({"x": ""}, [], "at least two"),

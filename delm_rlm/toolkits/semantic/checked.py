@@ -109,7 +109,7 @@ class Checks:
         )
 
     def draw(self, size: int) -> list[tuple[int, Row]]:
-        """So many texts that the user has not labelled. The order is fixed, so a later draw goes on with it."""
+        """So many texts that the user has not labelled. A later draw goes on in the same order."""
         (said, doubtful, truth), numbers = self._labels(), self._numbers
         copies = pd.Series(numbers).groupby(numbers).cumcount()
         order = pd.util.hash_pandas_object(
