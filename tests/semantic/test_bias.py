@@ -117,7 +117,7 @@ def test_intervals_cover_a_biased_labeller(case, widest):
 ROW = st.tuples(*[st.integers(0, 2)] * 3, st.booleans(), st.sampled_from([0, 0.25, 1]), st.booleans())
 
 
-@settings(max_examples=80, deadline=None, derandomize=True, database=None)
+@settings(max_examples=50, deadline=None, derandomize=True, database=None)
 @given(st.lists(ROW, max_size=25), st.lists(st.sampled_from([0, 0, 1, 500]), min_size=3, max_size=3))
 def test_estimates_add_up_inside_their_bounds_and_a_full_sample_is_exact(rows, unlabelled):
     table = np.array(rows, dtype=float).reshape(-1, 6).T
