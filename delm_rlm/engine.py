@@ -13,7 +13,7 @@ from delm_sandbox import Sandbox
 
 from delm_rlm import values
 from delm_rlm.assembly import assemble, reserved_names
-from delm_rlm.core.board import Board, model_names, runs
+from delm_rlm.core.board import Board, inputs, model_names, runs
 from delm_rlm.core.board.premises import broken
 from delm_rlm.core.board.record import Event
 from delm_rlm.core.board.runs import Question, Request, RunSettings, StoredRun
@@ -132,6 +132,7 @@ class Engine:
         started, error = time.monotonic(), None
         notices, untried, self._notices, self._untried = self._notices, self._untried, [], []
         async with runs.begin(self.store, new, partial(self._still_holds, notices)) as stored:
+            inputs.keep(self.store, stored, self.input)
             gate, paid_before = self.open(stored, checks), newest_judgement(self.store)
             board = gate.run.board
             async with self._reporting(gate.run):

@@ -65,36 +65,51 @@ def show(
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the run as one page that works offline.")
     ] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Keep only this column of the input in the page. Repeatable."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print a run: its answers, the code behind them, its tasks and its entries."""
+    if column and not html:
+        raise InputError("--column chooses what the page holds, so it needs --html FILE.")
     with opened(settings) as store:
         from delm_rlm.core.board.runs import find
         from delm_rlm.report.reading import Report
 
         report = Report(store, find(store, run))
         if html:
-            _write_page(report, html)
+            _write_page(report, html, column or [])
         if as_json:
             print_json(report.to_json())
         elif not html:
             _print(report)
 
 
-def _write_page(report: "Report", path: Path) -> None:
+def _write_page(report: "Report", path: Path, chosen: list[str]) -> None:
     from delm_rlm.inputs.paths import would_read
+    from delm_rlm.report.own_columns import OwnColumns
     from delm_rlm.report.page import page
+    from delm_rlm.report.row_lists import RowLists
 
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"Cannot write {path}: the name must end in .html.")
     for named in report.run.request.paths:
         if path.resolve() == Path(named).resolve() or would_read(named, path.absolute()):
             raise InputError(f"{path} is the run's input, or would be read with it. Write it somewhere else.")
+    columns = OwnColumns(report.store, report.run, chosen)
+    lists = RowLists(report.store, columns)
     try:
-        path.write_text(page(report), encoding="utf-8", errors="replace")
+        path.write_text(page(report, lists), encoding="utf-8", errors="replace")
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
     complain(f"Wrote {path}. It holds text from the input, so share it as you would share that.")
+    if held := lists.held_columns:
+        advice = "" if chosen else " To send fewer, name each with --column."
+        complain(f"Its rows have the column{'s' * (len(held) > 1)} {one_line(', '.join(held))}.{advice}")
+    elif columns.why_absent:
+        complain(f"Its rows lack the input's own columns: {columns.why_absent}.")
 
 
 def _print(report: "Report") -> None:

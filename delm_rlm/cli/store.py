@@ -34,6 +34,7 @@ def verify(
 ) -> None:
     """Compute a run's answers again, from stored judgements and with no endpoint."""
     from delm_rlm.core.board import runs
+    from delm_rlm.report.own_columns import reading_of
 
     with opened(settings) as store:
         found = runs.find(store, run)
@@ -42,7 +43,7 @@ def verify(
             f"Run {found.id} did not read a file. Use Workspace.verify on the same data; "
             "for standard input, add --input -."
         )
-    reading = {name: getattr(found.settings, name) for name in ("dayfirst", "decimal", "header", "footer")}
+    reading = reading_of(found)
     reading |= {"dayfirst": None, "yearfirst": True} if reading["dayfirst"] == "year" else {}
     opening = Workspace if found.request.plan else QuestionsWorkspace
     with opening(as_source(paths), **settings, **reading) as workspace:

@@ -28,6 +28,6 @@ def test_a_notebook_shows_progress_and_draws_results(model, tickets_csv):
     outputs = [[output.data["text/html"] for output in cell.outputs] for cell in notebook.cells[1:4]]
     assert [bar for bar, _ in outputs] == ["", "", ""]
     tally, count, markup = (result for _, result in outputs)
-    assert tally.count('<table class="chart">') == 2 and "33.3%" in tally
+    assert tally.count('<table class="chart') == 2 and "33.3%" in tally
     assert '<div class="value">40</div>' in count and "Judged 120 of 120 rows" in count
     assert "&lt;script&gt;EU" in markup and "<script" not in markup

@@ -1,72 +1,70 @@
-"use strict";
-// Rows are drawn a hundred at a time, and only ever through textContent.
-const STEP = 100;
-const MARKS = [null, ["doubtful", "doubtful"], ["corrected", "corrected by the user"]];
-const lists = new Map();
+// Numbers open their rows, and each view is a step in the history.
+const corrections = new Corrections(() => document.querySelectorAll("td.label").forEach((cell) => cell.refresh?.()));
+const roots = [...document.querySelectorAll(".browser")];
+const openers = [...document.querySelectorAll("[data-opens]")];
+const browsers = new Map();
+let isTyping = false;
 
-function list(number) {
-  if (!lists.has(number)) lists.set(number, JSON.parse(document.getElementById(`list-${number}`).textContent));
-  return lists.get(number);
+// A page may hold many lists, so each is made when it is first seen.
+function browserOf(root) {
+  if (!browsers.has(root)) {
+    const browser = new Browser(root, corrections);
+    browsers.set(root, browser);
+    browser.show({});
+    root.querySelector(".filters").addEventListener("input", (event) => {
+      const isSearch = event.target === browser.search;
+      go(browser, browser.view, isSearch && isTyping);
+      isTyping = isSearch;
+    });
+    browser.clear.addEventListener("click", () => (go(browser, {}), browser.found.focus()));
+  }
+  return browsers.get(root);
 }
 
-function addRow(body, rows, at) {
-  const line = body.insertRow();
-  const add = (text, className = "") => Object.assign(line.insertCell(), { textContent: text, className });
-  add(rows.row[at] || "", "n faint");
-  if (rows.groups.length) add([rows.group[at]].flat().map((group) => rows.groups[group]).join(", "));
-  const label = add(rows.labels[rows.label[at]]);
-  if (rows.mark[at]) {
-    const [className, textContent] = MARKS[rows.mark[at]];
-    label.append(Object.assign(document.createElement("span"), { className, textContent }));
-  }
-  add(rows.text[at]);
+const views = () => roots.map((root) => browsers.get(root)?.view ?? {});
+
+function go(browser, view, isSameStep = false) {
+  isTyping = false;
+  browser.show(view);
+  history[isSameStep ? "replaceState" : "pushState"]({ views: views() }, "");
 }
 
-function setUp(browser) {
-  const rows = list(browser.dataset.rows);
-  const [search, label, group, mark] = ["search", "label", "group", "mark"].map((name) => browser.querySelector(`[name=${name}]`));
-  const [body, more, found, pane] = ["tbody", ".more", "output", ".scroll"].map((name) => browser.querySelector(name));
-  let matches = [];
-  for (const [select, names] of [[label, rows.labels], [group, rows.groups]]) {
-    names.forEach((name, place) => select.add(new Option(name, place)));
-    select.hidden = names.length < 2;
-  }
-
-  function draw() {
-    for (const at of matches.slice(body.rows.length, body.rows.length + STEP)) addRow(body, rows, at);
-    more.hidden = body.rows.length >= matches.length;
-  }
-
-  function filter() {
-    const words = search.value.trim().toLowerCase();
-    if (words) rows.lower ??= rows.text.map((text) => text.toLowerCase());
-    const chosen = [label, group, mark].filter((select) => select.value).map((select) => [rows[select.name], Number(select.value)]);
-    matches = [...rows.text.keys()].filter(
-      (at) => chosen.every(([column, value]) => column[at] === value || column[at].includes?.(value)) && (!words || rows.lower[at].includes(words)),
-    );
-    found.textContent = `${matches.length.toLocaleString("en")} of ${rows.text.length.toLocaleString("en")} rows`;
-    body.replaceChildren();
-    pane.scrollTop = 0;
-    draw();
-  }
-
-  browser.addEventListener("input", filter);
-  more.addEventListener("click", draw);
-  browser.closest("section").addEventListener("click", (event) => {
-    const wanted = event.target.dataset;
-    if (wanted.list !== browser.dataset.rows) return;
-    search.value = "";
-    label.value = "label" in wanted ? rows.labels.indexOf(wanted.label) : "";
-    group.value = rows.groups.length ? (wanted.group ?? "") : "";
-    mark.value = wanted.mark ?? "";
-    filter();
-    browser.scrollIntoView();
+function restore() {
+  isTyping = false;
+  // A link within the page makes a step with no state, and keeps the views.
+  if (!history.state) return history.replaceState({ views: views() }, "");
+  roots.forEach((root, number) => {
+    const view = history.state.views[number] ?? {};
+    if (JSON.stringify(view) === JSON.stringify(browsers.get(root)?.view ?? {})) return;
+    root.closest("details").open = true;
+    browserOf(root).show(view);
   });
-  filter();
+  openers[history.state.opener]?.focus({ preventScroll: true });
 }
 
-for (const browser of document.querySelectorAll(".browser")) {
-  const fold = browser.closest("details");
-  if (fold.open) setUp(browser);
-  else fold.addEventListener("toggle", () => setUp(browser), { once: true });
+document.addEventListener("click", (event) => {
+  const opener = event.target.closest("[data-opens]");
+  if (!opener) return;
+  const { opens, ...view } = opener.dataset;
+  const root = roots.find((each) => each.dataset.browser === opens);
+  const browser = browserOf(root);
+  const labelling = browser.list.labellings[view.labelling ?? 0];
+  if ("label" in view) {
+    const place = String(labelling.options.indexOf(view.label));
+    delete view.label;
+    view[`label${Number(view.labelling ?? 0) || ""}`] = place;
+  }
+  history.replaceState({ ...history.state, opener: openers.indexOf(opener) }, "");
+  root.closest("details").open = true;
+  go(browser, view);
+  root.scrollIntoView();
+  browser.found.focus({ preventScroll: true });
+});
+
+for (const root of roots) {
+  const fold = root.closest("details");
+  if (fold.open) browserOf(root);
+  else fold.addEventListener("toggle", () => browserOf(root), { once: true });
 }
+addEventListener("popstate", restore);
+restore();
