@@ -1,6 +1,5 @@
 """The labels that one definition gave to an answer's rows, read from the store."""
 
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,8 +12,6 @@ from delm_rlm.toolkits.semantic.definition import Definition
 from delm_rlm.toolkits.semantic.evidence import BLANK, REFUSED, Scope
 from delm_rlm.toolkits.semantic.judgements import USER, by_id
 
-MARKS = ("", "doubtful", "corrected")
-
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
@@ -25,6 +22,7 @@ class Labelled:
     codes: np.ndarray
     """For each of the scope's rows, its place in `names`."""
     marks: np.ndarray
+    """1 if the model was in doubt, and 2 if the label is the user's."""
 
     @staticmethod
     def read(report: Report, scope: Scope, definition: Definition) -> "Labelled":
@@ -57,10 +55,6 @@ class Labelled:
     def bars(self) -> list[Bar]:
         sizes = np.bincount(self.codes, minlength=len(self.names)).tolist()
         return [Bar(name, size) for name, size in zip(self.names, sizes, strict=True)]
-
-    @property
-    def marked(self) -> Counter[str]:
-        return Counter(dict(zip(MARKS, np.bincount(self.marks, minlength=len(MARKS)).tolist(), strict=True)))
 
     def figure(self, rows: np.ndarray) -> Figure:
         """Its counts, with its rows under these numbers."""

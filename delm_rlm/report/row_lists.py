@@ -50,6 +50,11 @@ class RowList:
     def held(self) -> np.ndarray:
         return self.rows[self.shown]
 
+    def marked(self, mark: int) -> int:
+        """How many rows have it, under any set of labels."""
+        marks = [self.spread(each, each.marks, 0) == mark for each in self.labellings]
+        return int(np.any(marks, axis=0).sum())
+
     def places_of(self, labelled: Labelled) -> np.ndarray:
         own = labelled.scope.rows
         return np.searchsorted(self.rows, own) if labelled.is_located else np.arange(len(own))

@@ -227,7 +227,7 @@ def test_each_number_of_an_answer_opens_its_own_rows_or_says_that_it_cannot(mode
 
     table = page.locator("#question-2 .sheet")
     assert table.locator("button").all_inner_texts() == ["2", "0.400", "4", "0.333"]
-    assert "2 1 to 2" in table.inner_text() and "2 rows in this table" in page.inner_text("#question-2")
+    assert "2\n1 to 2" in table.inner_text() and "2 rows in this table" in page.inner_text("#question-2")
     table.locator("text=0.400").click()
     assert listed(page, "id", within="#question-2") == ["0", "12"]
     assert "The rows behind 128,000 could not be traced" in page.inner_text("#question-3")
