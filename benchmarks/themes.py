@@ -2,8 +2,8 @@
 
 python benchmarks/themes.py banking77.csv --seed 0
 
-The model comes from DELM_RLM_* variables, and needs a price. Banking77 is by PolyAI. The seed picks 12 intents,
-one of them for 1% of the 2,000 rows. No 11 intents have 1,980 rows, so some rows stand twice.
+The model comes from DELM_RLM_* variables, and needs a price. Banking77 is by PolyAI. The seed picks 12
+intents, one of them for 1% of the 2,000 rows. No 11 intents have 1,980 rows, so some rows stand twice.
 """
 
 import argparse
@@ -37,7 +37,7 @@ def report(method: str, rows: pd.DataFrame, found: pd.Series, rare: str) -> None
     hits, size = int((is_rare & (found == theme)).sum()), int((found == theme).sum())
     index = adjusted_rand_score(rows.label, found)
     print(f"{method}: {found.nunique()} themes, adjusted Rand index {index:.3f}")
-    print(f"  {rare}: {hits} of its {RARE_ROWS} rows are in {theme!r}, which has {size}")
+    print(f"  {rare}: {hits} of its {RARE_ROWS} rows are in '{theme}', which has {size}")
 
 
 def main() -> None:
@@ -54,7 +54,7 @@ def main() -> None:
         with delm_rlm.Workspace(rows[["text"]], store=store) as ws:
             themes = ws.themes("text")
         report("themes", rows, themes.labels, rare)
-        print(pd.crosstab(themes.labels, rows.label.str[:12]).to_string(), flush=True)
+        print(pd.crosstab(themes.labels, rows.label).to_string(), flush=True)
         with delm_rlm.Workspace(rows[["text"]], store=store, fresh=True) as ws:
             labelling = ws.tally("text", codebook=themes.codebook)
     report("its codebook, on an empty store", rows, labelling.labels, rare)

@@ -149,7 +149,7 @@ def _add_labels(answer: Answer[Any], board: Board, definition: Definition, scope
     if definition.kind != "labels" or not scope.judged:
         return
     counts = None if scope.standings is None else np.bincount(scope.standings, minlength=3).tolist()
-    model = "the small local model" if board.run.settings.local else plain_name(board.run.settings.sub)
+    model = "small, and local" if board.run.settings.local else plain_name(board.run.settings.sub)
     marked = {"doubtful": counts and counts[DOUBTFUL], "by_user": counts and counts[BY_USER]}
     answer.labels.append({"definition": definition.name, "model": model, "rows": scope.judged} | marked)
     if (

@@ -43,6 +43,7 @@ def kind(request):
         ("Give each", "label"),
         ("Label the text", "label"),
         ("Extract", "extract"),
+        ("Propose themes", "themes"),
     ]:
         if system.startswith(start):
             return name
@@ -62,7 +63,7 @@ def task_of(request):
 
 
 class Model:
-    """Plays each kind of request. Assign to `turn`, `label`, `review`, `extract` or `query` to change one."""
+    """Plays each kind of request. Assign to `turn`, `label`, `review`, `extract` and so on to change one."""
 
     def __init__(self):
         self.plans = {}
@@ -86,6 +87,9 @@ class Model:
 
     def label(self, request):
         return numbered(map(topic, rows_of(request)))
+
+    def themes(self, request):
+        return "NONE" if "themes that are missing" in request.text else "billing: refunds\nbug: crashes"
 
     def review(self, request):
         return "ACCEPT"

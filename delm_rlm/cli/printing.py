@@ -10,7 +10,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from delm_rlm.report import wording
+from delm_rlm.report import trust, wording
 from delm_rlm.report.wording import inert
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def print_tally(tally: Tally) -> None:
 def _standing(answers: Sequence[Answer[Any]]) -> Iterable[str]:
     """How far each answer can be trusted."""
     for number, answer in enumerate(answers, 1):
-        lines = [wording.status(answer), *wording.grounds(answer), *wording.trust(answer)]
+        lines = [wording.status(answer), *wording.grounds(answer), *trust.of_labels(answer)]
         lines += map(wording.quoted, answer.quotes[:MOST_QUOTES])
         if (more := len(answer.quotes) - MOST_QUOTES) > 0:
             lines.append(f"and {wording.counted(more, 'more quote')}")

@@ -13,7 +13,7 @@ from delm_rlm.cli.options import AsJson, RunName, with_settings
 from delm_rlm.cli.printing import complain, print_json, say
 from delm_rlm.cli.store import opened
 from delm_rlm.errors import InputError
-from delm_rlm.report import wording
+from delm_rlm.report import trust, wording
 from delm_rlm.report.wording import counted, one_line
 
 if TYPE_CHECKING:
@@ -53,9 +53,9 @@ def _cells(run: dict[str, Any]) -> list[str]:
 
 
 def _table(rows: list[list[str]], margin: str = "") -> None:
-    from delm_rlm.report.tables import aligned
+    from delm_rlm.report.tables import plain_table
 
-    say("\n".join(margin + "  ".join(cells).rstrip() for cells in aligned(rows, names=len(rows[0]))))
+    say(indent("\n".join(plain_table(rows, names=len(rows[0]))), margin))
 
 
 @with_settings("store")
@@ -126,7 +126,13 @@ def _print(report: "Report") -> None:
             printing.print_tally(report.tally)
         say(
             "\n".join(
-                ["", wording.status(answer), *wording.grounds(answer), *map(wording.quoted, answer.quotes)]
+                [
+                    "",
+                    wording.status(answer),
+                    *wording.grounds(answer),
+                    *trust.of_labels(answer),
+                    *map(wording.quoted, answer.quotes),
+                ]
             )
         )
         if code := report.code(answer):

@@ -13,7 +13,7 @@ from delm_rlm.cli.options import AsJson, Corrections, Examples, Inputs, as_sourc
 from delm_rlm.cli.printing import RESUME, complain, print_closing, print_json, print_tally, say
 from delm_rlm.errors import InputError, NoAnswer
 from delm_rlm.interrupts import winding_up
-from delm_rlm.report import wording
+from delm_rlm.report import listings, wording
 from delm_rlm.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def tally(
         else:
             found = workspace.preview(text, chosen, trial=trial, **options)
             is_sampled = bool(workspace.settings.tolerance)
-            print_json(asdict(found)) if as_json else say("\n".join(wording.preview(found, is_sampled)))
+            print_json(asdict(found)) if as_json else say("\n".join(listings.preview(found, is_sampled)))
             return complain("\n".join(wording.spending(found.trial["usage"]))) if found.trial else None
     return _print(result, settings, out, as_json)
 

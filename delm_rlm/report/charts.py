@@ -66,10 +66,6 @@ def group_title(tally: Tally) -> str:
     return " / ".join(title for title, _, _ in tally.plan.by)
 
 
-def are_same(first: list[Bar], second: list[Bar]) -> bool:
-    return bool(first) and {bar for bar in first if bar.size} == set(second)
-
-
 def of_value(value: Any) -> list[Bar]:
     """Empty unless the value is a distribution or a series: names with numbers, none negative."""
     data = values.plain(value)

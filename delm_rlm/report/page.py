@@ -10,7 +10,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from delm_rlm.core.cells import spoken
-from delm_rlm.report import charts, digits, sheets, wording
+from delm_rlm.report import charts, digits, sheets, trust, wording
 from delm_rlm.report.evidence import Evidence
 from delm_rlm.report.own_columns import OwnColumns
 from delm_rlm.report.reading import Report
@@ -31,7 +31,13 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"charts": charts, "digits": digits, "sheets": sheets, "wording": wording}
+    environment.globals |= {
+        "charts": charts,
+        "digits": digits,
+        "sheets": sheets,
+        "trust": trust,
+        "wording": wording,
+    }
     environment.filters |= {"number": wording.number, "counted": wording.counted, "spoken": spoken}
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     return environment

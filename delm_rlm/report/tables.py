@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from delm_rlm.report import charts, wording
+from delm_rlm.report import charts, listings, trust, wording
 from delm_rlm.report.charts import Bar
 from delm_rlm.tally.result import Tally
 
@@ -35,10 +35,10 @@ class Tables:
         elif not self._labels:
             yield from self._shares(charts.group_title(tally), groups)
         if tally.examples and tally.codebook:
-            yield from map(Text, wording.themes(tally))
+            yield from map(Text, listings.themes(tally))
         if tally.moved is not None:
-            yield from map(Text, ["", *wording.moved(tally)])
-        if caveats := wording.caveats(tally):
+            yield from map(Text, ["", *listings.moved(tally)])
+        if caveats := trust.caveats(tally):
             yield from map(Text, ["", *caveats])
 
     def _shares(self, title: str, bars: list[Bar]) -> Iterator[Text]:
@@ -103,7 +103,7 @@ def check_lines(check: dict[str, Any]) -> list[str]:
     def corrected(counts: dict[str, int]) -> list[str]:
         return [f"{counts['estimate']:,}", wording.span((counts["low"], counts["high"]))]
 
-    lines, titles = wording.checked(check), ["corrected", "95% interval"]
+    lines, titles = trust.checked(check), ["corrected", "95% interval"]
     if counts := check["counts"]:
         rows = [[name, f"{size:,}", *corrected(counts[name])] for name, size in check["model_counts"].items()]
         lines += ["", *plain_table([["label", "by the model", *titles], *rows])]
@@ -119,7 +119,7 @@ def check_lines(check: dict[str, Any]) -> list[str]:
         for said, own in check["confusion"].items()
         for truth, size in own.items()
     ]
-    return lines + ["", "Where you differ:"] * bool(confusions) + wording.with_examples(confusions)
+    return lines + ["", "Where you differ:"] * bool(confusions) + listings.with_examples(confusions)
 
 
 def _length(cells: list[str]) -> int:

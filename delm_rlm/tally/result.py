@@ -12,6 +12,7 @@ from delm_rlm.tally.counting import LABEL, ONCE, ROWS, STATE
 from delm_rlm.tally.plan import Plan
 from delm_rlm.toolkits.semantic.codebook import Codebook
 from delm_rlm.toolkits.semantic.edits import by_move
+from delm_rlm.toolkits.semantic.sway import contenders
 from delm_rlm.toolkits.tables.evidence import Parsed
 
 NO_VALUE = "(none)"
@@ -37,16 +38,6 @@ def _summary(rows: list[tuple[Any, ...]], labels: list[str], tells_doubts: bool)
     movable, counts = sum(doubtful.values()) + summary["unsure"], summary["counts"]
     spans = {label: (sure := counts[label] - doubtful[label], sure + movable) for label in labels}
     return summary | {"range": spans, "close_call": len(contenders(counts, spans)) > 1}
-
-
-def contenders(counts: dict[Any, int], bounds: dict[Any, tuple[int, int]]) -> list[Any]:
-    """The largest, then those that doubtful rows could bring level with it."""
-    first, *rest = sorted(counts, key=lambda name: -counts[name])
-    may_move = {name for name, (low, high) in bounds.items() if low < high}
-    return [
-        first,
-        *(name for name in rest if bounds[name][1] >= bounds[first][0] and may_move & {first, name}),
-    ]
 
 
 class Tally(pd.DataFrame):

@@ -29,7 +29,7 @@ class Version:
 
 def note_file(board: Board, path: Path | None, definition: Definition) -> None:
     if path:
-        board.store.insert("codebooks", file=_key(path), definition=definition.id, run=board.run.id)
+        board.store.run("INSERT INTO codebooks VALUES (?, ?, ?)", [_key(path), definition.id, board.run.id])
 
 
 def is_in_a_file(board: Board, definition: Definition) -> bool:

@@ -151,19 +151,27 @@ def estimate(
     about = _call_host("label", series.iloc[:0], labels, instruction, sampled=True)[1]
     codes, groups = (None, None) if by is None else pd.factorize(pd.Series(by), use_na_sentinel=False)
 
+    counted_as: dict[int, str | None] = {}
+
     def sample(chosen: np.ndarray) -> list[str | None]:
-        found = _call_host("label", series.iloc[chosen], labels, instruction, sampled=True)[0]
-        return [value if isinstance(value, str) else None for value in found]
+        found, about = _call_host("label", series.iloc[chosen], labels, instruction, sampled=True)
+        counted_as.update(zip(chosen, _or_none(found), strict=True))
+        return _or_none(about.get("as judged", found))  # turned labels would ask for rows beyond the sample
 
     shares = estimate_shares(
         sample,
         len(series),
         list(about["terms"]),
+        counted_as.get,
         tolerance=about["tolerance"],
         groups=codes,
         decide=tuple(decide) if isinstance(decide, list) else decide,
     )
     return shares.drop(columns="group") if groups is None else shares.assign(group=groups[shares["group"]])
+
+
+def _or_none(labels: pd.Series) -> list[str | None]:
+    return [label if isinstance(label, str) else None for label in labels]
 
 
 def llm_query_batched(prompts: Iterable[str]) -> list[str]:

@@ -66,6 +66,12 @@ class Sampler:
             sample for sample in self._growing if not (sample.is_precise() or sample.is_decided())
         ]
 
+    def recount(self, label_at: Callable[[int], str | None]) -> None:
+        """The same sample, with other labels."""
+        for sample in self._samples:
+            sample.hits = Counter(filter(None, map(label_at, sample.rows[: sample.sampled])))
+            sample.count()
+
     def shares(self) -> pd.DataFrame:
         return pd.DataFrame(
             [
@@ -78,11 +84,18 @@ class Sampler:
 
 
 def estimate_shares(
-    judge: Callable[[np.ndarray], Sequence[str | None]], size: int, labels: Sequence[str], **options: Any
+    judge: Callable[[np.ndarray], Sequence[str | None]],
+    size: int,
+    labels: Sequence[str],
+    counted_as: Callable[[int], str | None] | None = None,
+    **options: Any,
 ) -> pd.DataFrame:
+    """With `counted_as`, the labels from `judge` only decide when to stop."""
     sampler = Sampler(size, labels, **options)
     for positions in sampler.wanted():
         sampler.add(list(judge(positions)))
+    if counted_as:
+        sampler.recount(counted_as)
     return sampler.shares()
 
 
@@ -92,7 +105,7 @@ class _Sample:
     def __init__(self, rows: np.ndarray, labels: Sequence[str], tolerance: float, decide: Decision) -> None:
         self.rows, self.labels, self.tolerance, self.decide = rows, labels, tolerance, decide
         self.looks = _plan_looks(len(rows), RISK / len(labels), tolerance, early=decide is not None)
-        self.sampled = 0
+        self.sampled, self._risk = 0, 0.0
         self.hits: Counter[str] = Counter()
         self.shares: dict[str, tuple[float, float, float]] = {}
 
@@ -100,14 +113,17 @@ class _Sample:
         return np.sort(self.rows[self.sampled : self.looks[0][0]])
 
     def add(self, verdicts: Iterable[str | None]) -> None:
-        self.sampled, risk = self.looks.pop(0)
+        self.sampled, self._risk = self.looks.pop(0)
         self.hits.update(verdict for verdict in verdicts if isinstance(verdict, str))
         if unknown := self.hits.keys() - self.labels:
             raise ValueError(f"The judge gave {min(unknown)!r}, which is not one of the labels.")
+        self.count()
+
+    def count(self) -> None:
         size = len(self.rows)
         for label in self.labels:
             share = self.hits[label] / self.sampled
-            low, high = count_interval(self.hits[label], self.sampled, size, risk)
+            low, high = count_interval(self.hits[label], self.sampled, size, self._risk)
             self.shares[label] = share, min(share, low / size), max(share, high / size)
 
     def is_precise(self) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,11 +52,25 @@ class Sway(Evidence, kind="sway"):
             seen = [numbers.get(name, 0) for _, numbers in parts if is_whole or name in numbers]
             ranges[name] = [min(seen), max(seen)]
         texts = dict.fromkeys(values.as_text(each) for each in turned if each is not None)
+        short = [text for text in texts if 0 < len(text) <= 80 and not text.startswith(_LONG)]
+        may_change_sign = any(
+            low < 0 <= high for low, high in ranges.values()
+        )  # a difference is a comparison
+        is_ranking = isinstance(value, dict) and len(value) > 1 and value.keys() == ranges.keys() <= keys
+        has_rivals = is_ranking and len(contenders(value, ranges)) > 1
         return Sway(
-            ranges,
-            bool(turned),
-            [text for text in texts if 0 < len(text) <= 80 and not text.startswith(_LONG)][:MOST_OTHERS],
+            ranges, bool(turned) or may_change_sign or has_rivals, sorted(short, key=len)[:MOST_OTHERS]
         )
+
+
+def contenders(counts: Mapping[Any, float], bounds: Mapping[Any, Sequence[float]]) -> list[Any]:
+    """The largest, then those that doubtful rows could bring level with it."""
+    first, *rest = sorted(counts, key=lambda name: -counts[name])
+    may_move = {name for name, (low, high) in bounds.items() if low < high}
+    return [
+        first,
+        *(name for name in rest if bounds[name][1] >= bounds[first][0] and may_move & {first, name}),
+    ]
 
 
 def comparable(value: Any) -> Any:

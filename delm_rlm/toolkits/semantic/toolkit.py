@@ -135,10 +135,12 @@ class SemanticToolkit(Toolkit):
                 trace.approvals[definition] = partial(labelling.approve, job)
                 raise CallError("a dry run ends here")
         earlier = [e for e in trace.readings.evidence if isinstance(e, Judged) and e.definition == definition]
-        if trace.probed is None:  # a probe's texts are in no earlier call, so it reads as the last one did
-            hashed = asked.fingerprint
-            earlier = [each for each in earlier if each.texts == hashed]
-        return labelling.read(asked, earlier[-1].as_of if earlier else None)
+        if trace.probed:  # its texts may be in no earlier call, so it reads as the latest one did
+            return labelling.read(asked, max((each.as_of for each in earlier), default=None))
+        hashed = asked.fingerprint
+        return labelling.read(
+            asked, next((each.as_of for each in earlier[::-1] if each.texts == hashed), None)
+        )
 
     async def themes(
         self, trace: Trace, tables: Tables, about: Annotated[str, Field(max_length=2000)]
@@ -275,7 +277,7 @@ class SemanticToolkit(Toolkit):
 
     async def _sway(self, answer: Examined) -> list[Sway]:
         calls = answer.basis.of(Judged)
-        if not any(map(_picks_a_term, self._definitions(calls))) or any(call.sampled for call in calls):
+        if not any(map(_picks_a_term, self._definitions(calls))):
             return []
         others = []
         if any(call.standings is None or DOUBTFUL in call.standings for call in calls):

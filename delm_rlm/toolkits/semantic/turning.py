@@ -70,12 +70,14 @@ class _Turner:
         for chosen, targets in ((~is_apart, scenario.targets), (is_apart, scenario.their_targets)):
             if name in targets:
                 labels[reply.doubtful & chosen] = targets[name]
-        return replace(reply, result=labels)
+        return replace(reply, result=labels, about=reply.about | {"as judged": reply.result})
 
     def results(self) -> list[Result]:
-        """Raises TimeoutError rather than give a range that is too narrow."""
+        """It raises rather than give a range that is too narrow, or that is of another value."""
         if not self._tracer.reproduces():
             self._is_traced, self._doubtful = False, np.arange(0)
+            if not self._program.reproduces(self._program.value()):
+                raise ValueError("its code gives another value this time")
         (base,) = found = self._each([Scenario({})])
         found += self._each(
             [Scenario({name: label}) for name in self._labels for label in self._labels[name]]
