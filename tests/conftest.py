@@ -2,12 +2,13 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from endpoint import Endpoint
 from faults.launching import Command
 from scripted import Model, tickets
+from templates import Templates
 
 
 @pytest.fixture(autouse=True)
@@ -44,11 +45,19 @@ def tickets_csv(tmp_path):
     return path
 
 
+@pytest.fixture(scope="session")
+def templates():
+    with closing(Templates()) as forking:
+        yield forking
+
+
 @pytest.fixture
-def workspace(tickets_csv):
+def workspace(tickets_csv, templates, monkeypatch):
     """Opens workspaces, on the tickets unless given another input, and closes them."""
     from delm_rlm import Workspace
 
+    if sys.platform == "linux":
+        monkeypatch.setattr("delm_sandbox.sandbox.subprocess", templates)
     with ExitStack() as opened:
         yield lambda input=tickets_csv, **options: opened.enter_context(Workspace(input, **options))
 

@@ -125,7 +125,9 @@ class LabelFile:
 
     def pairs(self, columns: Sequence[str], labels: Iterable[str]) -> list[tuple[str, str]]:
         """Each text with its label. The text is made as the input's is, if the file has those `columns`."""
-        return [(text, label) for _, text, label in self._numbered(columns, labels) if text]
+        if not (pairs := [(text, label) for _, text, label in self._numbered(columns, labels) if text]):
+            raise InputError("That file of examples has no row with both a text and a label.")
+        return pairs
 
     def _numbered(self, columns: Sequence[str], labels: Iterable[str]) -> list[tuple[int, str, str]]:
         label, rows = self._label_column(labels), self.input.rows
@@ -134,7 +136,7 @@ class LabelFile:
             self.input, rows=rows.select([name for name in rows.column_names if name not in added])
         )
         if not columns or not set(columns) <= set(rest.rows.column_names):
-            columns = [named] if (named := self._column("text")) else text_columns(rest)
+            columns = [named] if (named := self._column("text")) else _text_columns(rest)
         texts = as_column(under_their_names(to_pandas(rows.select(columns)))).fill_null("").to_pylist()
         cells = enumerate(zip(texts, self._texts(label), strict=True), 1)
         return [(number, flatten(text), label) for number, (text, label) in cells if label]
@@ -161,6 +163,15 @@ class LabelFile:
             elif label:
                 rows.append(FileRow(number, label))
         return rows
+
+
+def _text_columns(input: Input) -> list[str]:
+    try:
+        return text_columns(input)
+    except InputError:
+        raise InputError(
+            "It is not clear where that file of labels has its texts. Name that column `text`."
+        ) from None
 
 
 def _refused(row: FileRow, problem: str) -> InputError:
