@@ -4,7 +4,7 @@
 
 The endpoint is an instant stand-in, so these are the engine's own seconds. A command's time runs from launch
 to exit. Python's is for a new Workspace in a process that has already run one, as in a notebook. Documents
-have a paragraph for each 50 rows. Needs the `documents` and `test` extras.
+have a paragraph for each 50 rows, and one label in 100 is doubtful. Needs the `documents` and `test` extras.
 """
 
 import argparse
@@ -37,6 +37,7 @@ def write_inputs(size: int) -> None:
     table = tickets(size)
     for suffix, separator in {"csv": ",", "csv.gz": ",", "tsv": "\t"}.items():
         table.to_csv(f"in.{suffix}", sep=separator, index=False)
+    table[:100].assign(label=table.body.map(topic)).to_csv("gold.csv", index=False)
     table.to_json("in.jsonl", orient="records", lines=True)
     table.to_json("in.json", orient="records")
     table.to_parquet("in.parquet")
@@ -59,7 +60,7 @@ def write_inputs(size: int) -> None:
 
 
 def stand_in() -> Any:
-    from scripted import COUNT_BILLING, Model, cell
+    from scripted import COUNT_BILLING, Model, cell, numbered, rows_of, topic
 
     def read(request: Any) -> str:
         if statement := re.search(r"Statements:\n- (.*)", request.last):
@@ -75,6 +76,9 @@ def stand_in() -> Any:
 
     model, cited = Model(), f"answer('4,730,250 euros', cites=[{FINDING!r}])"
     model.query = read
+    model.label = lambda request: numbered(
+        topic(text) + "?" * text.endswith("50") for text in rows_of(request)
+    )
     model.plan("", every_question)
     model.plan(PROSE, lambda request: cell(cited if "- OUTLINE" in request.text else "summarise()"))
     for question in (COUNT, SECOND):
@@ -135,6 +139,15 @@ def features() -> dict[str, tuple[list[str], str, Callable[[], object]]]:
         },
         "`tally`": (labelling, *tally("tally")),
         "`tally --out`, stored labels": ([*labelling, "--out", "a.csv"], *tally("tally", out="b.csv")),
+        "`check --sample`": (
+            ["check", "--sample", "c.csv"],
+            *using("in.csv", "tally", lambda w: w.sample(out="d.csv")),
+        ),
+        "`check --labelled`": (
+            ["check", "--labelled", "gold.csv"],
+            *using("in.csv", "tally", lambda w: w.check("gold.csv")),
+        ),
+        "`themes`": (["themes", "in.csv"], *using("in.csv", "themes", lambda w: w.themes())),
         "`ask`": ask("in.csv", COUNT, "ask"),
         "The same question again": ask("in.csv", COUNT, "ask"),
         "A new question, stored labels": ask("in.csv", SECOND, "ask"),

@@ -150,6 +150,22 @@ def test_themes_looks_again_at_other_and_pays_only_for_those_rows(model, finds_p
     assert ws.themes("body", about="what went wrong").counts == found.counts and not model.requests
 
 
+def test_a_theme_that_hid_a_new_one_is_labelled_again(model, finds_parcels, workspace):
+    sharp = model.label
+
+    def blurred(request):
+        doubts = ["?" * text.endswith("0") for text in rows_of(request)]
+        labels = (
+            "bug" + doubt if "parcel" in text else topic(text)
+            for text, doubt in zip(rows_of(request), doubts, strict=True)
+        )
+        return sharp(request) if "parcel:" in request.messages[0]["content"] else numbered(labels)
+
+    model.label = blurred
+    assert workspace(with_more(*(f"my parcel {n}" for n in range(40)))).themes("body").counts["parcel"] == 40
+    assert max(times for text, times in model.rows_sent().items() if "refund" in text) == 1
+
+
 def test_a_later_day_says_when_other_has_grown(model, finds_parcels, workspace, cli, tmp_path):
     workspace(tickets()).themes("body", save=(path := tmp_path / "themes.toml"))
     saved = path.read_text()

@@ -1,8 +1,10 @@
 """Finding labels in the rows themselves: propose themes, label every row, and look again at what is left."""
 
 import re
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate, compress
 
 import numpy as np
 import pyarrow as pa
@@ -18,11 +20,12 @@ from delm_rlm.toolkits.semantic.evidence import BY_USER, Judged
 from delm_rlm.toolkits.semantic.intervals import count_interval
 from delm_rlm.toolkits.semantic.judgements import USER
 from delm_rlm.toolkits.semantic.labelling import Labelling, Labellings
-from delm_rlm.toolkits.semantic.texts import Asked, Texts
+from delm_rlm.toolkits.semantic.texts import Asked, Row, Texts, numbers_of
 from delm_rlm.values import shorten
 
 OTHER = "other"
-SAMPLE_ROWS, SAMPLE_TOKENS, ROW_CHARS = 200, 12_000, 400
+SAMPLE_ROWS, SAMPLE_TOKENS, ROW_CHARS = 150, 12_000, 400
+DOUBTFUL_ROWS, PROBED_ROWS = 40, 25
 MOST_THEMES, FEWEST_ROWS, MOST_LOOKS = 30, 3, 3
 _CATCH_ALL = re.compile(r"other|others|misc\w*|general|none|unclear|theme|name")
 _LINE = re.compile(
@@ -40,31 +43,29 @@ def read_themes(reply: str) -> dict[str, str]:
     return dict(list(found.values())[:MOST_THEMES])
 
 
-async def _proposed(run: Run, texts: Texts, among: Sequence[np.ndarray], book: Codebook) -> dict[str, str]:
-    """New themes, from a sample of the texts that each mask picks, the first mask's first."""
-    room, rows = min(SAMPLE_TOKENS, run.models.window("root") // 2), []
-    for _, text in [row for mask in among for row in texts.sample(mask, SAMPLE_ROWS)][:SAMPLE_ROWS]:
-        if (room := room - count_tokens(text := shorten(text, ROW_CHARS))) > 0:
-            rows.append(text)
-    known = (
-        {name: about for name, about in book.definition.terms.items() if name != OTHER} if book.labels else {}
-    )
+async def _proposed(run: Run, sample: Sequence[Row], book: Codebook) -> dict[str, str]:
+    """Themes that the codebook lacks."""
+    room, known = min(SAMPLE_TOKENS, run.models.window("root") // 2), _themes_of(book)
+    texts = [shorten(text, ROW_CHARS) for _, text in sample]
+    rows = texts[: bisect_right(list(accumulate(map(count_tokens, texts))), room)]
     material = {"about": book.instruction, "known": known, "rows": rows}
     messages = prompts.messages("themes", fewest=FEWEST_ROWS, most=MOST_THEMES, **material)
 
     def is_usable(reply: str) -> object:
         return read_themes(reply) or (known and re.search(r"\bnone\b", reply, re.IGNORECASE))
 
-    themes, taken = (
-        read_themes(await run.replies.ask("root", messages, 1500, is_usable)),
-        set(map(str.casefold, known)),
-    )
-    return {name: about for name, about in themes.items() if name.casefold() not in taken}
+    themes = read_themes(await run.replies.ask("root", messages, 1500, is_usable))
+    return {name: about for name, about in themes.items() if name.casefold() not in map(str.casefold, known)}
+
+
+def _themes_of(book: Codebook) -> dict[str, str]:
+    return {name: book.definition.terms[name] for name in book.order if name != OTHER}
 
 
 def _with(book: Codebook, themes: dict[str, str]) -> Codebook:
-    known = {name: book.definition.terms[name] for name in book.order if name != OTHER}
-    return Codebook(known | themes | {OTHER: "anything that fits none of these well"}, book.instruction)
+    return Codebook(
+        _themes_of(book) | themes | {OTHER: "anything that fits none of these well"}, book.instruction
+    )
 
 
 def _left_over(labelling: Labelling, texts: Texts) -> tuple[np.ndarray, np.ndarray]:
@@ -80,9 +81,8 @@ async def missed(run: Run, labelling: Labelling, texts: Texts, book: Codebook) -
     """Themes among the rows that fell into `other`, or that the model was in doubt about."""
     labels, doubtful = _left_over(labelling, texts)
     is_other = labels == OTHER
-    if np.count_nonzero(is_other | doubtful) < FEWEST_ROWS:
-        return {}
-    return await _proposed(run, texts, [is_other, doubtful & ~is_other], book)
+    sample = texts.sample(is_other, SAMPLE_ROWS) + texts.sample(doubtful & ~is_other, DOUBTFUL_ROWS)
+    return await _proposed(run, sample, book) if len(sample) >= FEWEST_ROWS else {}
 
 
 async def find(run: Run, labelling_for: Labellings, asked: Asked, about: str) -> Codebook:
@@ -90,7 +90,7 @@ async def find(run: Run, labelling_for: Labellings, asked: Asked, about: str) ->
     texts, book = asked.texts(), Codebook({}, about)
     if np.count_nonzero(texts.numbers) < FEWEST_ROWS:
         raise InputError(f"Themes need at least {FEWEST_ROWS} rows with different texts.")
-    book = _with(book, await _proposed(run, texts, [texts.numbers > 0], book))
+    book = _with(book, await _proposed(run, texts.sample(texts.numbers > 0, SAMPLE_ROWS), book))
     await (labelling := labelling_for(book.definition)).judge(asked, audits=False)
     for _ in range(MOST_LOOKS):
         if not (themes := await missed(run, labelling, texts, book)):
@@ -107,14 +107,19 @@ async def _relabel(earlier: Labelling, later: Labelling, asked: Asked, texts: Te
     """Pays only for the rows that a new theme may take. Returns how many texts had been in `other`."""
     before, doubtful = _left_over(earlier, texts)
     again = (before == OTHER) | doubtful
-    await later.judge(Asked(asked.column.filter(pa.array(again[texts.positions]))), audits=False)
-    is_taken = again & ~np.isin(_left_over(later, texts)[0], ["", *earlier.operator.definition.terms])
+
+    async def taken(chosen: np.ndarray) -> Counter[str]:
+        """How many of these texts a new theme takes from each old one."""
+        await later.judge(Asked(asked.column.filter(pa.array(chosen[texts.positions]))), audits=False)
+        is_new = ~np.isin(_left_over(later, texts)[0], ["", *earlier.operator.definition.terms])
+        return Counter(before[chosen & is_new])
+
     # A theme that has lost doubtful rows to a new one may hold more of them, which the model was sure of.
-    leaky = [label for label, rows in Counter(before[is_taken]).items() if rows >= FEWEST_ROWS]
-    kept = (
-        key for key, is_kept in zip(texts.keys(), ~again & ~np.isin(before, leaky), strict=True) if is_kept
-    )
-    later.judgements.take_over(earlier.judgements, kept)
+    suspects = [label for label, rows in (await taken(again)).items() if rows >= FEWEST_ROWS]
+    probed = [key for label in suspects for key, _ in texts.sample(~again & (before == label), PROBED_ROWS)]
+    losses = await taken(np.isin(texts.numbers, numbers_of(probed)))
+    is_kept = ~again & ~np.isin(before, [label for label, rows in losses.items() if rows > 1])
+    later.judgements.take_over(earlier.judgements, compress(texts.keys(), is_kept))
     await later.judge(asked, audits=False)
     return int(np.count_nonzero(before == OTHER))
 
