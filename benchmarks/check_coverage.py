@@ -4,9 +4,11 @@ python benchmarks/check_coverage.py FOLDER [--simulations 1000] [--seed 0] [--sa
 
 FOLDER holds ag_news.csv, banking77.csv and sms_spam.csv, each with a `label` column. Gold labels stand in
 for the user, and the labellers are simulated. A case fixes the model's labels; a simulation draws a sample.
+A sweep of the method's worst case follows. It needs no data, and its coverage is exact, not simulated.
 """
 
 import argparse
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -133,6 +135,36 @@ def measure(case: Case, world: World, sample: int, simulations: int, seed: int) 
     }
 
 
+def sweep(label_count: int, share: float, sample: int, rows: int = 8000) -> np.ndarray:
+    """Exact coverage, %, of the worst label, the worst cell and the accuracy, at their worst rate.
+
+    The model gives label 0 to `share` of the rows and has no doubts. Every mistake is such a row whose
+    true label is 1, and their number steps by one from 0.5% to 12% of all rows.
+    """
+    exposed, groups = round(share * rows), np.zeros(rows, dtype=int)
+    labels = np.append(groups[:exposed], 1 + np.arange(rows - exposed) % (label_count - 1))
+    drawn = draw(labels, groups > 0, np.random.default_rng(0).random(rows), sample)
+    weights, at_risk = np.bincount(drawn, minlength=rows).astype(float), drawn[drawn < exposed]
+    mistakes = np.arange(rows // 200, rows * 12 // 100 + 1)
+    true = np.bincount(labels) + np.outer(mistakes, [-1, 1] + [0] * (label_count - 2))
+    log_factorial = np.append(0, np.log(np.arange(1, rows + 1)).cumsum())
+
+    def log_choose(n: Any, k: int) -> np.ndarray:
+        return np.where(k <= n, log_factorial[n] - log_factorial[k] - log_factorial[n - k], -np.inf)
+
+    covered = np.zeros((len(mistakes), 2 * label_count + 1))
+    right = (rows - mistakes) / rows
+    for hits in range(len(at_risk) + 1):
+        truth = np.where(weights > 0, labels, -1)
+        truth[at_risk[:hits]] = 1
+        found = corrected(labels, groups > 0, weights, truth, groups, np.array([rows]), label_count)
+        _, low, high = np.vstack([found.counts, found.by_group[0], found.accuracy]).T
+        ways = log_choose(mistakes, hits) + log_choose(exposed - mistakes, len(at_risk) - hits)
+        chance, wanted = np.exp(ways - log_choose(exposed, len(at_risk))), np.c_[true, true, right]
+        covered += chance[:, None] * ((low <= wanted) & (wanted <= high))
+    return 100 * np.minimum.reduceat(covered.min(axis=0), [0, label_count, 2 * label_count])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
@@ -155,6 +187,14 @@ def main() -> None:
             figures = list(measure(case, world, size, options.simulations, seed).values())
             line += " |" + " " * 8 + "".join(f"{x:5.1f}{' *'[int(x < 94)]}" for x in figures[:3])
             line += "".join(f"{x:4.2f}{' *'[int(x > 0.5 and case.right >= 0.95)]} " for x in figures[3:])
+        print(line.rstrip(), flush=True)
+    print("\nMistakes one way, out of one label, with no doubt: the lowest exact coverage from 0.5% to 12%.")
+    print("labels  its share" + "".join(f" | n={size:<4} label  cell   acc " for size in options.samples))
+    for label_count, share in product((2, 4, 12), (0.125, 0.25, 0.5, 0.9)):
+        line = f"{label_count:>6}{share:>11.1%}"
+        for size in options.samples:
+            lowest = sweep(label_count, share, size)
+            line += " |" + " " * 8 + "".join(f"{x:5.1f}{' *'[int(x < 94.5)]}" for x in lowest)
         print(line.rstrip(), flush=True)
 
 

@@ -99,6 +99,24 @@ def test_the_bounds_hold_95_percent_at_every_rate_of_mistakes(sample):
     assert (chances * ((low <= rates) & (rates <= high))).sum(axis=1).min() >= 0.95
 
 
+def test_a_sample_without_mistakes_allows_little_more_than_the_rule_of_three():
+    zeros = np.zeros(10_000, dtype=int)
+    assert 295 <= check(zeros, zeros, range(100)).counts[1, 2] <= 315
+
+
+def test_sure_and_doubtful_rows_share_one_allowance_for_unseen_mistakes():
+    zeros, drawn = np.zeros(10_000, dtype=int), np.arange(10_000) % 100 == 0
+    found = corrected(
+        zeros, np.arange(10_000) < 5000, drawn.astype(float), drawn - 1, zeros, np.array([10_000]), 2
+    )
+    assert 290 <= found.counts[1, 2] <= 315
+
+
+@pytest.mark.parametrize(("label_count", "share"), [(2, 0.9), (12, 0.125)])
+def test_intervals_cover_mistakes_that_all_go_one_way_without_doubt(label_count, share):
+    assert BENCHMARK["sweep"](label_count, share, 100).min() >= 95
+
+
 @pytest.mark.parametrize(
     ("case", "widest"),
     [

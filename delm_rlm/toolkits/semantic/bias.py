@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# Bounds on a rate allow for part of one more hit than was seen. Exact bounds, at 1.96 and a whole hit, waste
-# width when hits are few; this pair holds 95% too, and leaves some slack for adding margins in squares.
-Z, UNSEEN_HIT = 2.11, 0.75
+# Normal quantiles for exact bounds on a rate. Few mistakes can hardly be too many, so the bound above them
+# takes most of the risk: its quantile starts at Z_NONE and nears Z as they grow. Z_BELOW takes the rest.
+Z, Z_NONE, Z_BELOW = 2.11, 1.75, 2.35
 DOUBT_BOOST = 3  # how many times likelier a doubtful row is to be drawn, at most
 DOUBT_BUDGET = 0.1  # sure rows set the width, so the boost thins their sample by no more than this share
 BORROWED_ROWS = 10  # in a group's estimate, the rates over all groups weigh as much as this many of its own
@@ -96,7 +96,7 @@ def corrected(
 
     def partial_margin(*counts: np.ndarray) -> np.ndarray:
         """The error from labelling only part of a group. Its widest side stays safe when groups are added."""
-        return np.max([_margins(count, given, size - unread)[1:] for count in counts], axis=(0, 1))
+        return np.max([_margins(count, given, size - unread, Z, Z)[1:] for count in counts], axis=(0, 1))
 
     partial = partial_margin(said.sum(axis=0), estimate * given / np.maximum(size, 1))
     low, high = _count_bounds(np.stack([rows, drawn, extra, missed]), partial)
@@ -115,47 +115,47 @@ def _count_bounds(tallies: np.ndarray, margin: np.ndarray) -> tuple[np.ndarray, 
     """Bounds on true counts. Each tally runs from doubt, its first axis, to label, its last."""
     rows, drawn, extra, missed = tallies
     other_rows, other_drawn = (part.sum(axis=-1, keepdims=True) - part for part in (rows, drawn))
-    lost, fewer_lost, more_lost = _margins(extra, drawn, rows)
-    gained, fewer_gained, more_gained = _margins(missed, other_drawn, other_rows)
-    centre = (rows - lost + gained).sum(axis=0)
-    # Margins toward no mistakes are near a hard limit too, so those of sure and doubtful rows add in full.
-    down = _combine(more_lost, drawn, np.hypot(fewer_gained.sum(axis=0), margin))
-    return centre - down, centre + _combine(
-        more_gained, other_drawn, np.hypot(fewer_lost.sum(axis=0), margin)
-    )
+    lost, fewer_lost, more_lost, unchecked = _mistakes(extra, drawn, rows)
+    gained, fewer_gained, more_gained, other_unchecked = _mistakes(missed, other_drawn, other_rows)
+    centre = rows.sum(axis=0) - lost + gained
+    down, up = np.hypot(np.hypot([more_lost, more_gained], [fewer_gained, fewer_lost]), margin)
+    return centre - down - unchecked, centre + up + other_unchecked
 
 
 def _right_rows(tallies: np.ndarray, doubt_margin: float) -> np.ndarray:
-    rows, drawn, mistakes, _ = tallies
-    wrong, fewer, more = _margins(mistakes, drawn, rows)
-    right, margin = (rows - wrong).sum(), doubt_margin * np.ptp(wrong / np.maximum(rows, 1))
-    low, high = right - _combine(more, drawn, margin), right + np.hypot(fewer.sum(), margin)
-    return np.array([right, np.floor(low), np.ceil(high)])
+    rows, drawn, hits, _ = tallies
+    wrong, fewer, more, unchecked = _mistakes(hits, drawn, rows)
+    right, margin = rows.sum() - wrong, doubt_margin * np.ptp(hits / np.maximum(drawn, 1e-9))
+    down, up = np.hypot([more, fewer], margin)
+    return np.array([right, np.floor(right - down - unchecked), np.ceil(right + up)])
 
 
-def _combine(more: np.ndarray, drawn: np.ndarray, rest: np.ndarray) -> np.ndarray:
-    """Add margins in squares. One from under two drawn rows is a hard limit, so it adds in full."""
-    return np.sqrt((more**2 * (drawn >= 2)).sum(axis=0) + rest**2) + (more * (drawn < 2)).sum(axis=0)
+def _mistakes(hits: np.ndarray, drawn: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Mistakes in sure and doubtful rows together: expected, margins below and above, and a hard margin."""
+    expected, fewer, more = _margins(hits, drawn, rows, Z_BELOW, Z - (Z - Z_NONE) / (1 + hits / 3))
+    soft = more * (drawn >= 2)  # a margin from fewer drawn rows is a hard limit, which must add in full
+    # Only one of the two pays for a mistake that the sample just missed; the other adds its narrower side.
+    above = np.hypot(soft, np.minimum(soft, fewer)[::-1]).max(axis=0)
+    # Margins toward no mistakes are near a hard limit too, so adding them in squares would fall short.
+    return expected.sum(axis=0), np.linalg.norm(fewer, 1.5, axis=0), above, (more - soft).sum(axis=0)
 
 
-def _margins(hits: np.ndarray, drawn: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+def _margins(
+    hits: np.ndarray, drawn: np.ndarray, rows: np.ndarray, z_below: float, z_above: float | np.ndarray
+) -> tuple[np.ndarray, ...]:
     """The hits expected in all `rows`, and how far below and above that they may be."""
-    rate = hits / np.maximum(drawn, 1e-9)
+    rate, misses = hits / np.maximum(drawn, 1e-9), np.maximum(drawn - hits, 0)
     reach = np.sqrt(np.maximum(rows * (rows - drawn), 0))  # shrinks to nothing as all rows are drawn
-    misses = np.maximum(drawn - hits, 0)
-    return (
-        rate * rows,
-        reach * (rate - 1 + _highest_rate(misses, hits)),
-        reach * (_highest_rate(hits, misses) - rate),
-    )
+    low, high = 1 - _highest_rate(misses, hits, z_below), _highest_rate(hits, misses, z_above)
+    return rate * rows, reach * (rate - low), reach * (high - rate)
 
 
-def _highest_rate(hits: np.ndarray, misses: np.ndarray) -> np.ndarray:
+def _highest_rate(hits: np.ndarray, misses: np.ndarray, z: float | np.ndarray) -> np.ndarray:
     """A high quantile of the beta distribution, by Paulson's cube-root formula, which needs no search."""
-    a, b = 1 / (9 * (hits + UNSEEN_HIT)), 1 / (9 * np.maximum(misses, 0.5))
-    spread = Z * np.sqrt(a * (1 - b) ** 2 + b * (1 - a) ** 2 - a * b * Z**2)
-    root = np.maximum((1 - b) ** 2 - b * Z**2, 0) / ((1 - a) * (1 - b) + spread)
-    return 1 / (1 + misses / (hits + UNSEEN_HIT) * root**3)
+    a, b = 1 / (9 * (hits + 1)), 1 / (9 * np.maximum(misses, 0.5))
+    spread = z * np.sqrt(a * (1 - b) ** 2 + b * (1 - a) ** 2 - a * b * z**2)
+    root = np.maximum((1 - b) ** 2 - b * z**2, 0) / ((1 - a) * (1 - b) + spread)
+    return 1 / (1 + misses / (hits + 1) * root**3)
 
 
 def _apportion(shares: np.ndarray, totals: np.ndarray) -> np.ndarray:
