@@ -24,7 +24,7 @@ from delm_rlm.core.run import Check, Run
 from delm_rlm.engine import Engine
 from delm_rlm.errors import InputError
 from delm_rlm.results import Answer
-from delm_rlm.toolkits.semantic.guidance import Guidance, follows_codebooks
+from delm_rlm.toolkits.semantic.guidance import Guidance, Preferred
 from delm_rlm.toolkits.semantic.stored_definitions import stored_definitions
 
 MAX_QUESTIONS, MAX_QUESTION_CHARS, QUESTIONS_A_TURN = 1000, 20_000, 8
@@ -96,14 +96,14 @@ async def ask(
 
 async def _reuse_answers(run: Run, refresher: Refresher) -> None:
     """Bring stale entries up to date, and answer what has been answered before."""
-    context = run.board.context
+    context, preferred = run.board.context, Preferred(run.board)
     await refresher.refresh_listed()
     for number in range(len(run.questions)) if not run.tools else ():
         stored = context.named(run.stored.answer_name(number))
         if (
             stored
             and stored.status in PASSED
-            and follows_codebooks(run, stored)
+            and preferred.allows(stored)
             and (current := await refresher.current(stored))
         ):
             with suppress(Rejection):

@@ -17,7 +17,7 @@ from delm_rlm.results import read_answers
 from delm_rlm.tally.plan import Plan
 from delm_rlm.tally.reading import groups_of, with_groups
 from delm_rlm.tally.result import Tally
-from delm_rlm.toolkits.semantic.checked import Checks
+from delm_rlm.toolkits.semantic.checked import Checks, Drawn
 from delm_rlm.toolkits.semantic.evidence import scopes
 from delm_rlm.toolkits.semantic.judgements import USER
 from delm_rlm.toolkits.semantic.labellers import corrections
@@ -76,9 +76,15 @@ class Checking:
     def labels(self) -> list[str]:
         return list(self.checks.definition.terms) if self.tally is None else self.tally.plan.order
 
-    def draw(self, size: int) -> list[tuple[int, Row]]:
+    def draw(self, size: int) -> list[Drawn]:
         if not isinstance(size, int) or not 0 < size <= MOST_ROWS:
             raise InputError(f"--rows is a whole number from 1 to {MOST_ROWS:,}.")
+        plan = self.tally.plan if self.tally is not None else None
+        if plan and plan.neighbours and (plan.where or plan.sampled):
+            raise InputError(
+                "You need the same neighbours as the model had, and the store lacks those of this run. "
+                "Check a tally with no --where or --tolerance."
+            )
         return self.checks.draw(size)
 
     def sample(self, size: int, out: str | PathLike[str] | None) -> pd.DataFrame:
@@ -86,11 +92,12 @@ class Checking:
         if out is not None:
             output.check_target(out, self.run.request.paths)
             corrections.protect_edits(Path(out), self.checks.board, "--labelled")
-        definition = self.checks.definition
         rows = [
-            (corrections.row_id(at, definition, key, ""), text, "") for at, (key, text) in self.draw(size)
+            (corrections.row_id(at, self.checks.definition, key, ""), before, text, after, "")
+            for at, (key, text), before, after in self.draw(size)
         ]
-        table = pd.DataFrame(rows, columns=["row_id", "text", "label"])
+        table = pd.DataFrame(rows, columns=["row_id", "before", "text", "after", "label"])
+        table = table if any(table["before"] + table["after"]) else table.drop(columns=["before", "after"])
         if out is not None:
             output.write(table, out)
         return table
@@ -105,6 +112,7 @@ class Checking:
         """The labels of a sample, or of any other rows of this run."""
         texts = dict(self._texts())
         rows = file.rows(self.checks.definition, texts.items(), self._columns)
+        file.check_texts(rows, texts)
         if any(not (row.is_changed or row.is_corrected) for row in rows):
             raise InputError(
                 "That file shows the model's labels, so it cannot test them. Pass it to --corrections, "
@@ -116,13 +124,14 @@ class Checking:
                 f"That file has no label for any row of run {self.run.id}. Fill in its `label` column."
             )
         self.label(labelled, is_blind=all(row.is_blind for row in rows))
-        found = self.summary([key for (key, _), _ in labelled])
-        assert found
+        if not (found := self.summary([key for (key, _), _ in labelled])):
+            raise InputError(
+                "Your labels are kept, but this model has labelled none of those rows, so they test nothing."
+            )
         return found | {"ignored": file.size(self.checks.definition) - sum(row.key in texts for row in rows)}
 
     def correct(self, file: corrections.LabelFile) -> str:
-        board, definition, stored = self.checks.board, self.checks.definition, self.checks.judgements
-        return corrections.apply(board, definition, stored, file, self._texts, self._columns)
+        return corrections.apply(self.checks.board, self.checks.definition, file, self._texts, self._columns)
 
     @property
     def _columns(self) -> list[str]:
@@ -133,7 +142,7 @@ class Checking:
 
     def summary(self, latest: list[bytes] | None = None) -> dict[str, Any] | None:
         groups = None if self.tally is None else groups_of(self.checks.board, self.tally)
-        found = self.checks.summary(groups, latest or ())
+        found = self.checks.summary(groups, latest or (), fewest=1)
         said = (
             self.tally.counts if self.tally is not None and self.tally.plan.sampled else self.checks.counts()
         )

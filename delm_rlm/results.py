@@ -143,8 +143,9 @@ def _fill(answer: Answer[Any], board: Board, entry: Entry) -> list[np.ndarray]:
 
 
 def _add_labels(answer: Answer[Any], board: Board, definition: Definition, scope: Scope) -> None:
-    order = (board.run.request.plan or {}).get("order", ())
-    if (codebook := Codebook.of(definition, order)) not in answer.codebooks:
+    plan = board.run.request.plan or {}
+    whole = Definition(**plan["codebook"]) if plan.get("codebook") else definition
+    if (codebook := Codebook.of(whole, plan.get("order", ()))) not in answer.codebooks:
         answer.codebooks.append(codebook)
     if definition.kind != "labels" or not scope.judged:
         return

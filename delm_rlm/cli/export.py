@@ -78,7 +78,7 @@ def _save_codebooks(settings: dict[str, Any], run: str | None, path: Path) -> No
     with opened(settings) as store:
         from delm_rlm.core.board.runs import find
         from delm_rlm.report.reading import Report
-        from delm_rlm.toolkits.semantic.edits import note_file
+        from delm_rlm.toolkits.semantic.versions import note_use
 
         report = Report(store, find(store, run))
         books = {book.definition.id: book for answer in report.answers for book in answer.codebooks}
@@ -86,7 +86,10 @@ def _save_codebooks(settings: dict[str, Any], run: str | None, path: Path) -> No
             raise InputError(f"Run {report.run.id} had no rows judged, so it has no labels to save.")
         for number, book in enumerate(books.values(), 1):
             saved = book.save(path if number == 1 else path.with_stem(f"{path.stem}-{number}"))
-            note_file(report.board, saved.path, book.definition)
+            planned = (
+                None if report.tally is None else report.tally.plan.definition
+            )  # less, for the local model
+            note_use(report.board, saved.path, planned or book.definition)
             complain(f"Wrote {saved.path}: {one_line(', '.join(book.order), 200)}")
 
 

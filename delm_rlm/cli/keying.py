@@ -18,7 +18,7 @@ _COMMANDS = {" ": SKIP, "\x7f": BACK, "\b": BACK, "q": STOP, "\x1b": STOP, "": S
 
 
 def ask_for_labels(checking: Checking, size: int) -> None:
-    rows, labels, at = [row for _, row in checking.draw(size)], checking.labels, 0
+    rows, labels, at = checking.draw(size), checking.labels, 0
     # With more labels than keys, each has a number, and all numbers are equally long.
     digits = len(str(len(labels)))
     codes = KEYS if len(labels) <= len(KEYS) else [f"{n:0{digits}}" for n in range(1, len(labels) + 1)]
@@ -34,13 +34,19 @@ def ask_for_labels(checking: Checking, size: int) -> None:
     choices = "  ".join(f"[{key}]\N{NO-BREAK SPACE}{one_line(label)}" for key, label in keys.items())
     with suppress(KeyboardInterrupt, EOFError):
         while at < len(rows):
-            text = textwrap.indent(textwrap.fill(rows[at][1], width - 2), "  ")
-            complain(f"\n{at + 1} of {len(rows)}\n{text}\n")
+            _, (_, text), before, after = rows[at]
+            lines = [
+                *(f"> {line}" for line in before.splitlines()),
+                text,
+                *(f"> {line}" for line in after.splitlines()),
+            ]
+            shown = textwrap.indent("\n".join(textwrap.fill(line, width - 2) for line in lines), "  ")
+            complain(f"\n{at + 1} of {len(rows)}\n{shown}\n")
             complain(textwrap.fill(choices, width) + "\nSpace skips, Backspace goes back, q stops.")
             if (key := _read_key(keys)) == STOP:
                 break
             if key in keys:
-                checking.label([(rows[at], keys[key])])
+                checking.label([(rows[at].row, keys[key])])
                 complain(f"-> {keys[key]}")
             at = max(0, at - 1) if key == BACK else at + 1
     print(file=sys.stderr)

@@ -64,12 +64,19 @@ def print_tally(tally: Tally) -> None:
 
 def _standing(answers: Sequence[Answer[Any]]) -> Iterable[str]:
     """How far each answer can be trusted."""
-    for number, answer in enumerate(answers, 1):
-        lines = [wording.status(answer), *wording.grounds(answer), *trust.of_labels(answer)]
+    labels = [trust.of_labels(answer) for answer in answers]
+    common = [line for line in labels[0] if len(answers) > 1 and all(line in own for own in labels)]
+    for number, (answer, own) in enumerate(zip(answers, labels, strict=True), 1):
+        lines = [
+            wording.status(answer),
+            *wording.grounds(answer),
+            *(line for line in own if line not in common),
+        ]
         lines += map(wording.quoted, answer.quotes[:MOST_QUOTES])
         if (more := len(answer.quotes) - MOST_QUOTES) > 0:
             lines.append(f"and {wording.counted(more, 'more quote')}")
         yield "\n".join(lines) if len(answers) == 1 else f"{number}. " + "\n   ".join(lines)
+    yield from common
 
 
 def store_option(settings: dict[str, Any]) -> list[str]:

@@ -62,6 +62,8 @@ class UserIndex:
         then = to_pandas(pa.table({"": was}))[""].set_axis(self.index)
         if then.dtype != column.dtype:
             then, column = to_text(then), to_text(column)
+        if len(column) > len(then) and self.index.isin(column.index).all():  # the table that a part came from
+            column = column[column.index.isin(self.index)]
         with suppress(ValueError, TypeError):  # as of labels that repeat, which pandas refuses to align too
             if (
                 column.equals(then)

@@ -30,7 +30,8 @@ def group_name(key: Any) -> str:
 def _parts(tally: Tally, counts: dict[str, Any], check: dict[str, Any] | None) -> list[Bar]:
     if not tally.plan.order:
         return []
-    ranges, corrected = counts.get("ranges") or {}, (check or {}).get("counts") or {}
+    corrected = (check or {}).get("counts") or {}
+    ranges = {} if corrected else counts.get("ranges") or {}
     doubts = counts["range"] if any(low < high for low, high in (tally.range or {}).values()) else {}
     labels = [
         Bar(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,8 @@ class Link:
     browser: int
     subset: int
     trace: Trace
+    checked: tuple[int, ...] | None = None
+    """If it is the count of a label: as the user's check corrects it, with its 95% interval."""
 
 
 @dataclass
@@ -125,7 +128,9 @@ class Evidence:
         def link(item: Item, trace: Trace) -> None:
             browser = homes[trace.figure]
             if len(trace.rows) and (subset := self._subset(browser, trace)) is not None:
-                behind.links[item] = Link(browser.number, subset, trace)
+                behind.links[item] = Link(
+                    browser.number, subset, trace, _checked(answer, labellings, item, trace)
+                )
 
         request = self._report.run.request
         tracer = Tracer([*counts, *figures], answer.entry.cells, [*request.tables.values()] or [request.rows])
@@ -197,6 +202,22 @@ class Evidence:
             elif scope.rows.max() == chosen - 1:
                 why = f"they are the first {chosen:,} of the input"
         return f"Why those rows: {why}. The other {size - chosen:,} were not labelled for this answer."
+
+
+def _checked(
+    answer: Answer[Any], labellings: list[Labelled], item: Item, trace: Trace
+) -> tuple[int, ...] | None:
+    for each, check in product(
+        labellings, answer.checks if item.value == len(trace.rows) and not trace.how else ()
+    ):
+        label = (
+            each.label_of(trace.rows)
+            if check["counts"] and check["definition"] == each.definition.name
+            else ""
+        )
+        if label and each.bars[each.names.index(label)].size == item.value and label in check["counts"]:
+            return tuple(check["counts"][label].values())
+    return None
 
 
 def _facets(tally: Tally, frame: pd.DataFrame) -> list[Facet]:

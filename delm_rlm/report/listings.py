@@ -30,7 +30,10 @@ def moved(tally: Tally) -> list[str]:
         for each in tally.summary()["moved"]
     ]
     size = counted(sum(size for size, _, _ in kinds), "row")
-    return [f"Since the labels were edited, {size} moved{':' if kinds else '.'}", *with_examples(kinds)]
+    return [
+        f"Since the earlier version of these labels, {size} moved{':' if kinds else '.'}",
+        *with_examples(kinds),
+    ]
 
 
 def themes(tally: Tally) -> list[str]:

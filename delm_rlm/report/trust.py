@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 from delm_rlm.report.wording import MOST_LISTED, counted, one_line, span
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from delm_rlm.results import Answer
     from delm_rlm.tally.result import Tally
 
+_IN_PROSE = re.compile(r"figure \d+$")
 _NO_INTERVAL = "That leaves out any mistake that the model was sure of."
 
 
@@ -45,14 +47,18 @@ def _sway(answer: Answer[Any]) -> list[str]:
     if answer.close_call is None:
         return [doubt + " How far that could move this answer is not known." * _is_asked(answer)]
     ranges = answer.range if isinstance(answer.range, dict) else {"": answer.range} if answer.range else {}
-    moving = [f"{one_line(name)} {span(each)}".strip() for name, each in ranges.items() if each[0] < each[1]]
+    moving = [
+        f"{one_line(_IN_PROSE.sub('', name))} {span(each)}".strip()
+        for name, each in ranges.items()
+        if each[0] < each[1]
+    ]
     if moving and _is_asked(answer):
         more = [f"and so on for {len(moving) - MOST_LISTED:,} more"] * (len(moving) > MOST_LISTED)
         doubt += (
-            f" Other labels for those would give {'; '.join(moving[:MOST_LISTED] + more)}. {_NO_INTERVAL}"
+            f" Other labels for those could give {'; '.join(moving[:MOST_LISTED] + more)}. {_NO_INTERVAL}"
         )
     elif not answer.close_call and _is_asked(answer):
-        doubt += " Other labels for those did not change the answer."
+        doubt += " No other labels that were tried for those changed the answer."
     into = " into " + " or ".join(f'"{one_line(each)}"' for each in answer.could_be)
     turned = f"Close call: the doubtful rows could turn this answer{into * bool(answer.could_be)}."
     return [doubt, turned] if answer.close_call and _is_asked(answer) else [doubt]
@@ -70,9 +76,9 @@ def checked(check: dict[str, Any]) -> list[str]:
     rows, right = counted(check["checked"], "row"), f"{check['accuracy']:.0%}"
     if not check["accuracy_range"]:
         why = (
-            "They are part of a sample"
+            "They were drawn from only a part of these rows"
             if check["random"]
-            else "They were not drawn at random from these rows"
+            else "They were not drawn at random"
         )
         return [
             f"A person labelled {rows}, and the model agreed on {right}. {why}, so no count is corrected."
@@ -96,9 +102,8 @@ def caveats(tally: Tally) -> list[str]:
         whole = f"{tally.rows + tally.repeats:,}, for {counted(tally.rows, 'row')}"
         lines.append(f"A row with several values is counted under each, so the groups add up to {whole}.")
     if tally.plan.sampled:
-        lines.append(
-            "Estimated from a random sample. The 95% ranges cover sampling only, not the model's mistakes."
-        )
+        only = " The 95% ranges cover sampling only, not the model's mistakes."
+        lines.append("Estimated from a random sample." + only * (not _is_corrected(tally)))
     elif tally.status == "estimate":
         lines.append(
             "These counts are a small local model's estimate. "
@@ -125,13 +130,20 @@ def caveats(tally: Tally) -> list[str]:
     return lines
 
 
+def _is_corrected(tally: Tally) -> bool:
+    return bool(tally.check and tally.check["counts"])
+
+
 def _doubts(tally: Tally) -> list[str]:
     from delm_rlm.toolkits.semantic.sway import contenders
 
     if not tally.range or all(low == high for low, high in tally.range.values()):
         return []
-    is_corrected = tally.check and tally.check["counts"]
-    lines = [] if is_corrected else [f"By doubtful rows: the count if they had other labels. {_NO_INTERVAL}"]
+    lines = (
+        []
+        if _is_corrected(tally)
+        else [f"By doubtful rows: the count if they had other labels. {_NO_INTERVAL}"]
+    )
     if tally.close_call:
         first, *rest = map(one_line, contenders(tally.counts, tally.range))
         lines.append(

@@ -33,7 +33,7 @@ class Order:
         if book and file:
             book = book.with_examples(file.pairs(plan.texts, book.order))
         if not book or LOCAL not in (settings.model, settings.sub_model):
-            return Order(replace(plan, definition=book.definition if book else None), book)
+            return Order(replace(plan, definition=book.for_a_language_model() if book else None), book)
         if book.kind != "labels" or (book.instruction and not book.path) or plan.sampled or plan.neighbours:
             raise InputError(
                 "The local model only matches rows to the labels' descriptions or examples. "
@@ -46,7 +46,9 @@ class Order:
         pairs = [(text, label) for label, texts in shown.items() for text in texts]
         local = EmbeddedLabeller(book.definition.terms, embedder=settings.embedder, examples=pairs)
         notice = f"The local model does not read the codebook's {' or '.join(unread)}." * bool(unread)
-        return Order(replace(plan, definition=Codebook(book.labels).definition), book, local, notice)
+        plain = Codebook(book.labels).definition
+        whole = None if plain == book.definition else book.definition.spec
+        return Order(replace(plan, definition=plain, codebook=whole), book, local, notice)
 
     def models(self, engine: Engine) -> tuple[str, str]:
         if self.local:

@@ -39,6 +39,8 @@ class Plan:
     neighbours: int = 0
     only: list[int] | None = None
     """For a trial: the positions of its rows."""
+    codebook: dict[str, Any] | None = None
+    """For the local model, whose definition has no instruction or examples: the one that has."""
 
     @staticmethod
     def checked(
@@ -98,7 +100,7 @@ class Plan:
         return {
             name: value
             for name, value in spec.items()
-            if (name, value) not in [("neighbours", 0), ("only", None)]
+            if (name, value) not in [("neighbours", 0), ("only", None), ("codebook", None)]
         }
 
     @property

@@ -11,9 +11,9 @@ from delm_rlm.engine import Engine
 from delm_rlm.errors import InputError
 from delm_rlm.tally import recording, running
 from delm_rlm.tally.order import Order
-from delm_rlm.toolkits.semantic import edits
+from delm_rlm.toolkits.semantic import edits, versions
 from delm_rlm.toolkits.semantic.definition import Definition
-from delm_rlm.toolkits.semantic.judgements import Judgements
+from delm_rlm.toolkits.semantic.judgements import USER, Judgements
 from delm_rlm.toolkits.semantic.texts import Row, Texts
 
 TRIAL_ROWS = 100
@@ -59,15 +59,9 @@ async def _tried(
     engine: Engine, order: Order, board: Board, definition: Definition, texts: Texts, positions: np.ndarray
 ) -> dict[str, Any]:
     """On the rows that the user has labelled under any version. Its own examples would flatter it."""
-    versions = [
-        each.definition
-        for each in edits.earlier_versions(board, definition, order.codebook.path if order.codebook else None)
-    ]
-    truth = {
-        key: label
-        for each in [*versions[::-1], definition]
-        for key, label in edits.users_labels(board, each).items()
-    }
+    home = order.codebook.path if order.codebook else None
+    others = [each.definition for each in versions.others(board, definition, home)]
+    truth = edits.users_labels(board, [definition, *others])
     own = order.codebook.definition.examples if order.codebook else {}
     examples = {text for shown in own.values() for text in shown}
     rows: dict[bytes, str] = {key: text for key, text in texts if key in truth and text not in examples}
@@ -80,18 +74,20 @@ async def _tried(
     )
     answer, _ = await running.run(engine, replace(order, plan=plan))
     now = Judgements(board, definition.id).caught_up()
-    earlier = (Judgements(board, each.id).caught_up() for each in versions)
-    then = next((each for each in earlier if 2 * sum(key in each for key in wanted) > len(wanted)), None)
+    before = versions.replaced(board, definition, home)
+    then = Judgements(board, before.definition.id).caught_up() if before else None
+    names = {each.id: edits.Edit.of(board, each, definition, now).names for each in others}
 
-    def label(stored: Judgements | None, key: bytes) -> str | None:
-        return ((stored and stored.by_model(key)) or [None])[0]
+    def as_now(label: str | None, under: Definition | None) -> str | None:
+        """A label that has been renamed is no difference."""
+        return names.get(under.id, {}).get(label, label) if label and under else label
 
     table = [
         {
             "text": text,
-            "yours": truth.get(key) if rows else None,
-            "was": label(then, key),
-            "now": label(now, key),
+            "yours": as_now(truth[key].label, truth[key].definition) if rows else None,
+            "was": as_now(_label(then, key), before.definition if before else None),
+            "now": _label(now, key),
         }
         for key, text in chosen
     ]
@@ -102,3 +98,10 @@ async def _tried(
     differing = [row for row in table if len({row["yours"], row["was"], row["now"]} - {None}) > 1]
     scores = {"right_before": right["was"], "right_now": right["now"]}
     return {"run": answer.run, "rows": len(table), **scores, "differences": differing, "usage": answer.usage}
+
+
+def _label(stored: Judgements | None, key: bytes) -> str | None:
+    """The model's. If it never saw the row, the user's label stood."""
+    if not stored or key not in stored:
+        return None
+    return (stored.by_model(key) or [stored.by(USER, key)])[0]

@@ -13,7 +13,7 @@ from delm_rlm.core.run import Run
 from delm_rlm.tally.counting import LABEL, ROWS, Counted, count
 from delm_rlm.tally.plan import Plan
 from delm_rlm.tally.selecting import Selector
-from delm_rlm.toolkits.semantic import edits, themes
+from delm_rlm.toolkits.semantic import themes, versions
 from delm_rlm.toolkits.semantic.evidence import Judged
 from delm_rlm.toolkits.semantic.labellers import Labeller, corrections
 from delm_rlm.toolkits.semantic.labellers.corrections import LabelFile
@@ -29,9 +29,7 @@ def labelling_for(run: Run, plan: Plan, labeller: Labeller | None = None) -> Lab
 async def correct(run: Run, plan: Plan, labelling: Labelling, file: LabelFile, selector: Selector) -> str:
     selected = await selector.select(replace(plan, where=None))
     known = selected.asked(selected.texts).texts
-    return corrections.apply(
-        run.board, labelling.operator.definition, labelling.judgements, file, known, plan.texts
-    )
+    return corrections.apply(run.board, labelling.operator.definition, file, known, plan.texts)
 
 
 async def answer(gate: Gate, plan: Plan, labelling: Labelling | None, selector: Selector) -> None:
@@ -40,6 +38,8 @@ async def answer(gate: Gate, plan: Plan, labelling: Labelling | None, selector: 
     premises = selected.premises if selected else {"selection": "all"}
     if (stored := board.context.named(name, premises)) and stored.status in PASSED:
         calls = board.context.basis(stored).of(Judged)
+        if labelling:
+            labelling.keep_users_labels()
         # Format 1 did not say which rows were in doubt.
         if not (
             labelling and (stored.is_of_format_1 or any(map(labelling.judgements.has_superseded, calls)))
@@ -78,7 +78,7 @@ def _findings(board: Board, plan: Plan, counted: Counted) -> list[str]:
         counted.rows is None
         or plan.sampled
         or plan.only
-        or not (plan.definition and edits.is_in_a_file(board, plan.definition))
+        or not (plan.definition and versions.is_kept(board, plan.definition))
     ):
         return []
     is_other = (counted.rows[LABEL] == themes.OTHER).to_numpy()

@@ -25,7 +25,7 @@ from delm_rlm.tally.plan import Plan
 from delm_rlm.tally.reading import read_tally
 from delm_rlm.tally.result import Tally
 from delm_rlm.tally.selecting import Selector
-from delm_rlm.toolkits.semantic import edits
+from delm_rlm.toolkits.semantic import versions
 from delm_rlm.toolkits.semantic.labellers.corrections import LabelFile, protect_edits
 from delm_rlm.toolkits.semantic.labelling import Labelling
 
@@ -49,7 +49,7 @@ async def count(
     if order.notice:
         board.record.notify(order.notice)
     if order.codebook and plan.definition:
-        edits.note_file(board, order.codebook.path, plan.definition)
+        versions.note_use(board, order.codebook.path, plan.definition, is_trial=plan.only is not None)
     if corrections:
         if not labelling:
             raise InputError("--corrections needs the same labels as the tally that wrote the file.")

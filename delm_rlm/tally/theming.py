@@ -20,6 +20,7 @@ from delm_rlm.tally.order import Order
 from delm_rlm.tally.plan import Plan
 from delm_rlm.tally.result import Tally
 from delm_rlm.toolkits.semantic import themes as finding
+from delm_rlm.toolkits.semantic import versions
 from delm_rlm.toolkits.semantic.codebook import Codebook, check_target
 from delm_rlm.toolkits.semantic.definition import flatten
 from delm_rlm.toolkits.semantic.evidence import BLANK, DOUBTFUL, scopes
@@ -39,7 +40,10 @@ async def themes(
     index: UserIndex | None,
     out: str | PathLike[str] | None,
 ) -> Tally:
-    """A codebook that exists is used as it is, so that tomorrow's counts have today's names."""
+    """A codebook that exists is used as it is, so that tomorrow's counts have today's names.
+
+    With no `save`, so are the themes that were last found at this location.
+    """
     if LOCAL in (engine.settings.model, engine.settings.sub_model):
         raise InputError(f"The local model cannot name themes.\n{NO_MODEL}")
     running.check_out(engine, plan, out)
@@ -47,7 +51,12 @@ async def themes(
     book = Codebook.read(path) if path and path.exists() else None
     if book and (book.kind != "labels" or flatten(about) not in ("", book.definition.instruction)):
         raise InputError(f"{path} holds a codebook about something else. Name another file.")
-    order, suggested = _order(plan, book) if book else None, dict[str, str]()
+    question = f"Themes in {' and '.join(plan.texts)}" + f": {flatten(about)}" * bool(about)
+    new = engine.new_run([Question(question + plan.grouping)], engine.model_names(), plan.spec)
+    home = path or f"{engine.location} {question} {plan.where}"
+    if not path and (earlier := versions.current(Board(engine.store, new), home)):
+        book = Codebook.of(earlier, sorted(earlier.terms, key=finding.OTHER.__eq__))
+    order, suggested = None, dict[str, str]()
 
     async def work(gate: Gate) -> None:
         nonlocal order
@@ -56,6 +65,7 @@ async def themes(
         try:
             found = book or await finding.find(run, labelling_for, asked, about)
             order = _order(plan, found.save(path) if path else found)
+            versions.note_use(run.board, home, found.definition)
             run.board.run = runs.replanned(engine.store, run.stored, order.plan.spec)
             await running.count(engine, gate, order, labelling := labelling_for(found.definition), None, out)
             if book and run.board.context.get(run.board.record.outcomes(0)[0]).findings:  # `other` has grown
@@ -63,10 +73,6 @@ async def themes(
         except NoReply as error:
             raise Stopped(f"No themes were proposed: {error}") from None
 
-    question = f"Themes in {' and '.join(plan.texts)}" + f": {flatten(about)}" * bool(about)
-    new = engine.new_run(
-        [Question(question + plan.grouping)], engine.model_names(), (order.plan if order else plan).spec
-    )
     (answer,), board = await engine.run(new, work)
     if not (answer.entry and order):
         raise NoAnswer(answer)

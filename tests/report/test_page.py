@@ -76,7 +76,7 @@ def test_a_count_opens_its_rows_with_doubts_and_corrections_marked(model, worksp
     page.click("button[data-label=bug][data-group='1']")
     assert listed(page, "row", "region", "label", "body") == [
         ["2", "US", "bug", f"crash {HOSTILE}"],
-        ["6", "US", "bug corrected", "thanks for release 5"],
+        ["6", "US", "bug by a person", "thanks for release 5"],
         ["8", "US", "bug doubtful", "the app may crash on screen 7"],
         ["11", "US", "bug", "the app may crash on screen 10"],
     ]
@@ -250,3 +250,21 @@ def test_a_tally_shows_doubts_moved_rows_and_counts_corrected_by_a_check(model, 
     estimate = opened.check(sample.assign(label=sample.text.map(topic)))["counts"]["bug"]
     assert "{estimate} ({low} to {high})".format(**estimate) in shown().inner_text(".chart")
     assert "A person labelled 40 rows, drawn at random" in page.inner_text(".trust")
+
+    model.plan("bugs", f"answer(int((label(rows.body, {LABELS!r}, 'A release is a bug.') == 'bug').sum()))")
+    opened.ask("How many bugs?")
+    assert "checked: {estimate} ({low} to {high})".format(**estimate) in shown().inner_text(".value")
+
+
+def test_a_number_at_the_edge_of_a_table_is_whole_or_hidden(workspace, shown):
+    workspace(pd.DataFrame({f"figure {n}": [123456.78] for n in range(30)})).tally()
+    page = shown()
+    for width in (900, 930, 960):
+        page.set_viewport_size({"width": width, "height": 700})
+        page.locator(".browser .scroll").scroll_into_view_if_needed()
+        page.wait_for_function("""() => {
+            const box = document.querySelector(".browser tbody tr").getBoundingClientRect();
+            const edge = document.querySelector(".browser .scroll").getBoundingClientRect().right;
+            const cell = document.elementFromPoint(edge - 3, box.top + 5).closest("td");
+            return !cell || cell.getBoundingClientRect().right <= edge + 1;
+        }""")

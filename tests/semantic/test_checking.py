@@ -58,7 +58,7 @@ def test_a_blind_sample_corrects_the_counts_and_later_runs_show_them(model, work
 
     later = workspace(source).tally("body", LABELS)
     assert later.counts["billing"] == 200 + found["confusion"]["bug"]["billing"] and not model.requests
-    assert later.check["counts"]["billing"] | {"estimate": 0} == billing | {"estimate": 0}
+    assert later.check["counts"]["billing"] == billing
     assert f"{billing['low']} to {billing['high']}" in cli("show").stdout
     model.plan("billing", COUNT_BILLING)
     tickets(910).to_csv(source, index=False)
@@ -86,6 +86,34 @@ def test_a_file_that_was_not_drawn_gives_accuracy_only(model, workspace, tmp_pat
     assert ws.tally("body", LABELS).counts["billing"] == 40
     with pytest.raises(InputError, match="shows the model's labels"):
         ws.check(tmp_path / "out.csv")
+
+
+def test_rows_that_the_user_had_labelled_before_say_nothing_of_the_model(model, workspace):
+    ws = workspace(tickets(450))
+    ws.tally("body", LABELS)
+    ws.check(filled(ws.sample(rows=200)))
+    other = workspace(tickets(450), model="another", sub_model="another")
+    model.label = lambda request: numbered("other" for _ in rows_of(request))
+    other.tally("body", LABELS)
+    found = other.check(filled(other.sample(rows=60)))
+    assert found["checked"] == 60 and found["accuracy_range"][0] < 1 / 3 < found["accuracy_range"][1]
+    assert holds(found["counts"]["billing"], 150)
+
+
+def test_a_count_that_the_user_has_put_right_stays_right(model, workspace):
+    ws, rows = workspace(tickets(450)), tickets(450).rename(columns={"body": "text"})
+    ws.tally("body", LABELS, corrections=filled(rows[::9]))
+    assert ws.check(filled(ws.sample()))["counts"]["billing"]["estimate"] == 150
+
+
+def test_a_sample_has_the_neighbours_and_must_keep_its_rows_whole(model, workspace):
+    model.label = lambda request: numbered("other" for line in request.last.split("\n") if line[0] != ">")
+    ws, body = workspace(tickets(30)), tickets(30).body.tolist()
+    ws.tally("body", LABELS, neighbours=1)
+    sample = ws.sample(rows=30)
+    assert sample.set_index("text").loc[body[5], ["before", "after"]].tolist() == [body[4], body[6]]
+    with pytest.raises(InputError, match="text of another row_id"):
+        ws.check(filled(sample.assign(text=sorted(sample.text))))
 
 
 def test_with_a_tolerance_the_interval_covers_both_errors(model, workspace):

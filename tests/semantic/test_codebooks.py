@@ -1,12 +1,13 @@
 """Codebooks, their edits, and themes."""
 
 import json
+import re
 
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scripted import COUNT_BILLING, LABELS, numbered, rows_of, tickets, topic
+from scripted import COUNT_BILLING, LABELS, cell, numbered, rows_of, tickets, topic
 
 from delm_rlm import Codebook, InputError
 from delm_rlm.toolkits.semantic.themes import read_themes
@@ -44,7 +45,7 @@ def test_an_answer_under_other_labels_is_not_reused_for_a_codebook(model, worksp
     ws = workspace()
     ws.ask("How many are about billing?")
     answer = ws.ask("How many are about billing?", codebook=book)
-    assert answer.findings == ["its labels (billing, bug, other) are not the codebook's"]
+    assert answer.findings[0].startswith("its labels (billing, bug, other) are not those of the codebook")
     model.requests.clear()
     assert ws.ask("How many are about billing?", codebook=book).value == 40 and not model.requests
 
@@ -125,6 +126,50 @@ def test_the_users_labels_do_not_pass_to_another_question_in_the_same_file(model
     book.write_text(BOOK.replace("The topic", "Something else"))
     model.label = lambda request: numbered("billing" for _ in rows_of(request))
     assert ws.tally("body", codebook=book).counts["billing"] == 120
+
+
+def test_the_users_labels_follow_a_codebook_both_ways_and_through_a_renaming(
+    model, workspace, book, tmp_path
+):
+    ws = workspace()
+    ws.tally("body", codebook=book, out=(out := tmp_path / "out.csv"))
+    book.write_text(BOOK.replace("money", "cash"))
+    assert len(ws.tally("body", codebook=book).moved) == 0
+    out.write_text(out.read_text().replace("release 2,other", "release 2,bug"))
+    late = ws.tally("body", codebook=book, corrections=out)
+    assert (late.counts["bug"], len(late.moved)) == (41, 0)
+    ws.check(pd.DataFrame({"text": ["thanks for release 5"], "label": "bug"}))
+    book.write_text(BOOK)
+    assert ws.tally("body", codebook=book).counts["bug"] == 42
+    book.write_text(BOOK.replace("bug =", "fault ="))
+    model.label = lambda request: numbered(topic(text).replace("bug", "fault") for text in rows_of(request))
+    assert ws.tally("body", codebook=book).counts["fault"] == 42
+
+
+def test_a_question_leaves_an_edited_codebooks_old_version_behind(model, workspace, book):
+    def latest(request):
+        return cell(COUNT_BILLING.replace(repr(LABELS), repr(re.findall(r"labels_\w+", request.last)[0])))
+
+    model.plan("billing", latest)
+    ws = workspace()
+    ws.ask("How many are about billing?", codebook=book)
+    book.write_text(BOOK.replace("money", "cash"))
+    edited = ws.tally("body", codebook=book).codebook
+    assert ws.ask("How many are about billing?").codebooks == [edited]
+
+
+def test_themes_with_no_codebook_go_on_under_their_names(model, workspace, tmp_path):
+    for size in (120, 300):
+        tickets(size).to_csv(path := tmp_path / "growing.csv", index=False)
+        model.requests.clear()
+        found = workspace(path).themes("body")
+    assert (found.counts["bug"], model.rows_sent().total(), model.of("themes")) == (100, 180, [])
+
+
+def test_labels_that_are_numbers_may_have_decimals(model, workspace):
+    model.label = lambda request: numbered("label: 1" for _ in rows_of(request))
+    mine = pd.DataFrame({"text": tickets().body[:2], "label": [2, None]})
+    assert workspace().tally("body", ["1", "2"], corrections=mine).counts == {"1": 119, "2": 1}
 
 
 @pytest.fixture

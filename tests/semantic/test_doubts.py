@@ -1,8 +1,14 @@
 """Ranges and close calls from doubtful rows, and the rows behind an answer's numbers."""
 
+import itertools
+import re
+
+import numpy as np
 import pandas as pd
 import pytest
 from scripted import LABELS, numbered, rows_of, topic
+
+from delm_rlm.core.in_kernel.ranking import key_of_max
 
 TOPIC = f"df = rows.assign(topic=label(rows.body, {LABELS!r}))\n"
 BILLING = "df[df.topic == 'billing']"
@@ -58,6 +64,29 @@ def test_a_count_has_a_range_and_a_near_winner_is_a_close_call(model, workspace)
     assert model.rows_sent().total() == len(table(march=7))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_ranges_and_close_calls_are_those_of_every_way_that_the_doubts_could_go(model, workspace, seed):
+    random = np.random.default_rng(seed)
+    input = pd.DataFrame({"shop": random.choice([101, 205, 999], 24), "sum": random.integers(-50, 90, 24)})
+    words = random.choice(["refund", "crash", "thanks"], 24)
+    input["body"] = [f"{'maybe ' * (n < 4)}{word} {n}" for n, word in enumerate(words)]
+    net = "((df.topic == 'billing') * 1 - (df.topic == 'bug'))"
+    codes = [
+        f"int({net}[df.shop == 101].sum() - {net}[df.shop == 205].sum())",
+        f"int({BILLING}['sum'].sum())",
+        "key_of_max((df.topic == 'bug').groupby(df.shop).mean())",
+        "(df.topic == 'bug').groupby(df.shop).sum().sort_values(kind='stable').tail(2).rename(str).to_dict()",
+    ]
+    ways = [[*first, *map(topic, words[4:])] for first in itertools.product(LABELS, repeat=4)]
+    for code, found in zip(codes, answers(model, workspace, input, codes), strict=True):
+        names = [{"df": input.assign(topic=way), "key_of_max": key_of_max} for way in ways]
+        possible = [eval(code, each) for each in names]
+        if code.startswith("int"):
+            assert found.range == (min(possible), max(possible)), code
+        else:
+            assert found.close_call == (len({re.sub(r": \d+", "", str(each)) for each in possible}) > 1), code
+
+
 def test_doubts_reach_an_answer_through_shared_entries_and_slices(model, workspace):
     task = f"add_task('topics', cell={f'answer(label(rows.body, {LABELS!r}))'!r}, over=10)"
     counting = "answer(int((shared['topics'] == 'billing').sum()))"
@@ -101,12 +130,12 @@ def test_a_tally_has_ranges_by_label_and_group(model, workspace, tolerance):
 
 
 def test_the_terminal_tells_of_a_close_call(model, cli, tmp_path):
-    table().to_csv(path := tmp_path / "in.csv", index=False)
+    table(march=6).to_csv(path := tmp_path / "in.csv", index=False)
     model.plan("month", TOPIC + f"answer(key_of_max({BILLING}.month.value_counts()))")
     told = cli("ask", path, "-q", "Which month?").stderr
-    assert 'Close call: the doubtful rows could turn this answer into "March"' in told
+    assert 'Close call: the doubtful rows could turn this answer into "a tie of April, March"' in told
     shown = cli("tally", path, "--labels", "billing,bug,other", "--by", "month").stdout
-    assert "17 to 21" in shown and "which group has the most, for billing" in shown
+    assert "15 to 19" in shown and "which group has the most, for billing" in shown
 
 
 def test_each_count_knows_its_rows_however_it_is_written(model, workspace):

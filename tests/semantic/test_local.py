@@ -172,3 +172,14 @@ assert labeller.label(["kitten"]) == [("cat", False)]
 assert "sklearn" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_fitted_run_is_checked_and_saved_with_its_examples(workspace):
+    examples = pd.DataFrame(EXAMPLES, columns=["text", "label"])
+    ws = workspace(examples[["text"]], model="local")
+    tally = ws.tally("text", examples=examples)
+    assert sum(map(len, tally.answer.codebooks[0].examples.values())) == len(EXAMPLES)
+    found = ws.check(ws.sample().drop(columns="label").merge(examples))
+    assert {
+        name: each["low"] for name, each in found["counts"].items()
+    } == examples.label.value_counts().to_dict()

@@ -119,3 +119,8 @@ def test_a_row_that_was_given_up_on_is_asked_once_more_and_then_named(model, wor
     answer = workspace(tickets(12), max_turns=4).ask("Q")
     assert answer.value == 4 if refusals == 2 else "'please refund order 3' (refused" in answer.reason
     assert sum(len(rows_of(each)) == 1 and "order 3" in each.last for each in model.of("label")) <= 4
+
+
+def test_a_few_rows_of_a_table_can_be_labelled(model, workspace):
+    df = tickets()
+    assert workspace(df.sample(9, random_state=0)).label("body", LABELS).eq(df.body.map(topic)).sum() == 9

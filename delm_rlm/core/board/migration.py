@@ -31,7 +31,7 @@ _STATEMENTS = (
         tables BLOB NOT NULL)""",
     """CREATE TABLE codebooks (
         file TEXT NOT NULL, definition TEXT NOT NULL, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
-        UNIQUE (file, definition) ON CONFLICT IGNORE)""",
+        used REAL NOT NULL, UNIQUE (file, definition))""",
     """CREATE TABLE checks (
         id INTEGER PRIMARY KEY, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, workspace TEXT NOT NULL,
         definition TEXT NOT NULL, model TEXT NOT NULL, population BLOB NOT NULL, drawn BLOB NOT NULL,

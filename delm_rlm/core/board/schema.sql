@@ -110,10 +110,10 @@ CREATE TABLE inputs (
     tables BLOB NOT NULL
 );
 
--- The definitions that a codebook has held, in the order of their first use. `file` is a hash of its path.
+-- The definitions that a codebook has held. `file` is a hash of its path, and `used` the latest time.
 CREATE TABLE codebooks (
     file TEXT NOT NULL, definition TEXT NOT NULL, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
-    UNIQUE (file, definition) ON CONFLICT IGNORE
+    used REAL NOT NULL, UNIQUE (file, definition)
 );
 
 -- Rows for the user to label. `population`, `drawn` and `labelled` are texts, as in audits, and `drawn` has one

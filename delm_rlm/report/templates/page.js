@@ -66,5 +66,19 @@ for (const root of roots) {
   if (fold.open) browserOf(root);
   else fold.addEventListener("toggle", () => browserOf(root), { once: true });
 }
+// Half a number reads as another number, so a narrow column at the edge is shown whole or not at all.
+function hideCutColumn(pane) {
+  const table = pane.querySelector("table");
+  const edge = pane.getBoundingClientRect().left + pane.clientWidth;
+  const cells = [...(table.rows[table.rows.length - 1]?.cells ?? [])].map((cell) => cell.getBoundingClientRect());
+  const cut = cells.find((cell) => cell.left < edge && cell.right > edge + 1 && cell.width < pane.clientWidth / 2);
+  table.style.clipPath = cut ? `inset(0 ${table.getBoundingClientRect().right - cut.left}px 0 0)` : "";
+}
+
+const resizing = new ResizeObserver((changes) => changes.forEach(({ target }) => hideCutColumn(target.closest(".scroll"))));
+for (const pane of document.querySelectorAll(".scroll:has(table)")) {
+  pane.addEventListener("scroll", () => hideCutColumn(pane), { passive: true });
+  [pane, pane.querySelector("table")].forEach((each) => resizing.observe(each));
+}
 addEventListener("popstate", restore);
 restore();

@@ -1,6 +1,6 @@
 // A list of rows with its filters. Rows are drawn a hundred at a time, and only ever through textContent.
 const STEP = 100;
-const MARKS = ["", "doubtful", "corrected"];
+const MARKS = ["", "doubtful", "by a person"];
 const CHANGED = "3";
 const LONG_CELL = 40;
 const LETTERS = { ß: "ss", æ: "ae", œ: "oe", ø: "o", ł: "l", đ: "d", ð: "d", þ: "th", ı: "i", ς: "σ", "’": "'" };
@@ -138,7 +138,7 @@ class Browser {
     const mark = MARKS[labelling.marks[at]];
     const note = element("span", { className: "tag changed" });
     cell.append(select, note);
-    if (mark) cell.append(element("span", { className: `tag ${mark}`, textContent: mark }));
+    if (mark) cell.append(element("span", { className: `tag mark${labelling.marks[at]}`, textContent: mark }));
     if (was?.codes[at] >= 0) cell.append(element("span", { className: "tag", textContent: was.options[was.codes[at]] }));
     cell.refresh = () => {
       const changed = this.corrections.of(labelling, at);

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,14 +27,23 @@ _BOUNDS = ("estimate", "low", "high")
 class Groups:
     places: "pd.Series[int]"
     """Each row's group, on its position in the input. A row may be in several."""
-    sizes: np.ndarray | None = None
-    """The rows of each that have text, if only a sample of them was labelled."""
+    sizes: np.ndarray
+    """The rows of each that have a label or, if only a sample was labelled, a text."""
+
+
+class Drawn(NamedTuple):
+    position: int
+    row: Row
+    before: str
+    after: str
+    """The lines that the model read with it."""
 
 
 @dataclass(frozen=True)
 class _Check:
     id: int
     population: np.ndarray
+    """Without the rows that the user had labelled before, which need no estimate."""
     drawn: np.ndarray
     """Empty if the rows were not drawn at random."""
     labelled: np.ndarray
@@ -69,13 +78,12 @@ class Checks:
         return numbers_of(self._texts[1])[self._texts[2]]
 
     def _labels(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """By judged row: the model's label, its doubt, and the user's label or -1."""
+        """By judged row: the model's label, its doubt, and the user's label. -1 stands for no label."""
         codes, stored = {name: code for code, name in enumerate(self._names)}, self.judgements.caught_up()
         found = np.zeros((len(self._texts[1]), 3), int)
         for at, key in enumerate(self._texts[1]):
-            truth = stored.by(USER, key) or ""
-            said, doubt = stored.by_model(key) or (truth, False)
-            found[at] = codes[said], doubt, codes.get(truth, -1)
+            said, doubt = stored.by_model(key) or ("", False)
+            found[at] = codes.get(said, -1), doubt, codes.get(stored.by(USER, key) or "", -1)
         said, doubtful, truth = found[self._texts[2]].T
         return said, doubtful.astype(bool), truth
 
@@ -95,10 +103,10 @@ class Checks:
         return bool(self.board.store.scalar(f"SELECT 1 {_OWN} AND length(labelled)", self._key))
 
     def counts(self) -> dict[str, int]:
-        """By the model's labels."""
-        return dict(
-            zip(self._names, np.bincount(self._labels()[0], minlength=len(self._names)).tolist(), strict=True)
-        )
+        """By the model's labels, or the user's where it gave none."""
+        said, _, truth = self._labels()
+        sizes = np.bincount(np.where(said < 0, truth, said), minlength=len(self._names))
+        return dict(zip(self._names, sizes.tolist(), strict=True))
 
     def _add(self, population: np.ndarray, drawn: np.ndarray, labelled: np.ndarray) -> None:
         parts = {"population": population, "drawn": drawn, "labelled": labelled}
@@ -108,23 +116,37 @@ class Checks:
             **{name: part.astype(NUMBER).tobytes() for name, part in parts.items()},
         )
 
-    def draw(self, size: int) -> list[tuple[int, Row]]:
+    def draw(self, size: int) -> list[Drawn]:
         """So many texts that the user has not labelled. A later draw goes on in the same order."""
-        (said, doubtful, truth), numbers = self._labels(), self._numbers
+        (said, doubtful, truth), numbers, stored = self._labels(), self._numbers, self._stored()
         copies = pd.Series(numbers).groupby(numbers).cumcount()
         order = pd.util.hash_pandas_object(
             pd.DataFrame({0: numbers, 1: copies, 2: self.definition.id}), index=False
         )
-        ranked = bias.draw(said, doubtful, order.to_numpy() / 2**64, len(numbers))
-        is_new = (truth[ranked] < 0) & ~pd.Series(numbers[ranked]).duplicated().to_numpy()
-        new = np.flatnonzero(is_new)[:size]
-        population, drawn = np.sort(numbers), numbers[ranked[: new[-1] + 1 if len(new) == size else None]]
+        ranked = bias.draw(said.clip(0), doubtful, order.to_numpy() / 2**64, len(numbers))
+        begun = np.concatenate([numbers[:0], *(each.population for each in stored if len(each.labelled))])
+        ranked = ranked[((truth < 0) | np.isin(numbers, begun))[ranked]]
+        new = np.flatnonzero((truth[ranked] < 0) & ~pd.Series(numbers[ranked]).duplicated().to_numpy())[:size]
+        population, drawn = (
+            np.sort(numbers[ranked]),
+            numbers[ranked[: new[-1] + 1 if len(new) == size else None]],
+        )
         if not any(
-            np.array_equal(c.drawn, drawn) and np.array_equal(c.population, population)
-            for c in self._stored()
+            np.array_equal(c.drawn, drawn) and np.array_equal(c.population, population) for c in stored
         ):
-            self._add(population, drawn, np.arange(0) if len(new) else drawn)
-        return self.rows(ranked[new])
+            self._add(population, drawn, drawn[:0] if len(new) else drawn)
+        return [
+            Drawn(
+                *row,
+                self._lines(at - self._scope.neighbours, at),
+                self._lines(at + 1, at + 1 + self._scope.neighbours),
+            )
+            for at, row in zip(ranked[new], self.rows(ranked[new]), strict=True)
+        ]
+
+    def _lines(self, start: int, stop: int) -> str:
+        places = np.arange(max(0, start), min(stop, len(self._numbers)))
+        return "\n".join(text for _, (_, text) in self.rows(places)) if len(places) else ""
 
     def note_labelled(self, keys: Collection[bytes], is_blind: bool) -> None:
         """They are a random sample only if one draw holds them all."""
@@ -136,42 +158,48 @@ class Checks:
         else:
             self._add(np.arange(0), np.arange(0), numbers)
 
-    def summary(self, groups: Groups | None = None, latest: Collection[bytes] = ()) -> dict[str, Any] | None:
+    def summary(
+        self, groups: Groups | None = None, latest: Collection[bytes] = (), fewest: int = FEWEST_TO_REPORT
+    ) -> dict[str, Any] | None:
         """What the best check says of these rows, or the one that has the `latest` labels."""
-        candidates = []
-        for check in (each for each in self._stored() if len(each.labelled)):
-            size = np.count_nonzero(np.isin(np.unique(check.sample), self._numbers))
-            is_random = np.isin(self._numbers, check.population).mean() >= 0.5
+        (said, doubtful, truth), numbers = self._labels(), self._numbers
+        is_first = ~pd.Series(numbers).duplicated().to_numpy()
+
+        def compared(check: _Check) -> np.ndarray:
+            return np.flatnonzero(is_first & np.isin(numbers, check.sample) & (truth >= 0) & (said >= 0))
+
+        def rank(check: _Check) -> tuple[bool, bool, int]:
             is_latest = len(latest) > 0 and np.isin(numbers_of(latest), check.labelled).all()
-            if size >= FEWEST_TO_REPORT or is_latest:
-                candidates.append(((is_latest, is_random, size), check))
-        if not candidates:
+            covers = (
+                len(check.drawn) > 0 and (np.isin(numbers, check.population) | (truth >= 0)).mean() >= 0.5
+            )
+            return bool(is_latest), bool(covers), len(compared(check))
+
+        if not (
+            check := max(
+                (each for each in self._stored() if len(compared(each)) >= fewest), key=rank, default=None
+            )
+        ):
             return None
-        (_, is_random, _), check = max(candidates, key=lambda each: each[0])
-        said, doubtful, truth = self._labels()
-        is_drawn = np.isin(self._numbers, check.sample)
-        firsts = np.flatnonzero(is_drawn & (truth >= 0) & ~pd.Series(self._numbers).duplicated().to_numpy())
+        firsts, covers, is_outside = compared(check), rank(check)[1], ~np.isin(numbers, check.population)
         found = {
             "definition": self.definition.name,
             "checked": len(firsts),
-            "skipped": len(np.unique(self._numbers[is_drawn & (truth < 0)])),
-            "random": bool(is_random),
+            "skipped": int(np.count_nonzero(is_first & np.isin(numbers, check.sample) & (truth < 0))),
+            "random": len(check.drawn) > 0,
             "accuracy": float(np.mean(said[firsts] == truth[firsts])),
             "accuracy_range": None,
             "counts": None,
             "groups": [],
-            "newer_rows": int(np.count_nonzero(~np.isin(self._numbers, check.population)))
-            if is_random
-            else 0,
+            "newer_rows": int(np.count_nonzero(is_outside & (truth < 0))) * covers,
         } | self._confusions(firsts[said[firsts] != truth[firsts]], said, truth)
         # An `ask` may have sampled each of its groups at another rate, which only its code knows.
-        if is_random and (groups or not self._scope.sampled):
-            times, copies = (
-                pd.Series(each).value_counts()
-                for each in (check.sample, check.population[np.isin(check.population, check.sample)])
-            )
-            weights = (times / copies).reindex(self._numbers).fillna(0).to_numpy() * (truth >= 0)
-            found |= self._corrected([said, doubtful, weights, truth], groups)
+        if covers and (groups or not self._scope.sampled):
+            times = pd.Series(check.sample).value_counts()
+            copies = pd.Series(check.population[np.isin(check.population, check.sample)]).value_counts()
+            weights = (times / copies).reindex(numbers).fillna(0).to_numpy() * (truth >= 0)
+            is_known = (truth >= 0) & (is_outside | (said < 0))
+            found |= self._corrected([said, doubtful, weights, truth], is_known, groups)
         return found
 
     def _confusions(self, wrong: np.ndarray, said: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
@@ -184,25 +212,44 @@ class Checks:
             for name, made in (("confusion", len), ("examples", lambda rows: rows[:MOST_EXAMPLES]))
         }
 
-    def _corrected(self, columns: list[np.ndarray], groups: Groups | None) -> dict[str, Any]:
-        def within(at: np.ndarray, places: np.ndarray, sizes: np.ndarray | None) -> bias.Corrected:
-            sizes = np.bincount(places) if sizes is None else sizes
-            said, doubtful, weights, truth = (column[at] for column in columns)
-            return bias.corrected(said, doubtful, weights, truth, places, sizes, len(self._names))
+    def _corrected(
+        self, columns: list[np.ndarray], is_known: np.ndarray, groups: Groups | None
+    ) -> dict[str, Any]:
+        """The rows that are known were not drawn from, so they are added as they are."""
+        said, _, _, truth = columns
+
+        def within(at: np.ndarray, places: np.ndarray, sizes: np.ndarray) -> bias.Corrected:
+            apart, known = is_known[at], np.zeros((len(sizes), len(self._names)), int)
+            np.add.at(known, (places[apart], truth[at[apart]]), 1)
+            rest = sizes - known.sum(axis=1)
+            own_said, doubtful, weights, own_truth = (column[at[~apart]] for column in columns)
+            found = bias.corrected(
+                own_said, doubtful, weights, own_truth, places[~apart], rest, len(self._names)
+            )
+            are_right = (said == truth)[at[apart & (said[at] >= 0)]]
+            share, low, high = (
+                (np.array(found.accuracy) * rest.sum() + are_right.sum()) / (rest.sum() + len(are_right))
+            ).tolist()
+            return bias.Corrected(
+                (share, low, high),
+                found.counts + known.sum(axis=0)[:, None],
+                found.by_group + known[..., None],
+            )
 
         def named(counts: np.ndarray) -> dict[str, dict[str, int]]:
-            return {
-                n: dict(zip(_BOUNDS, each, strict=True))
-                for n, each in zip(self._names, counts.tolist(), strict=True)
-            }
+            bounds = (dict(zip(_BOUNDS, each, strict=True)) for each in counts.tolist())
+            return dict(zip(self._names, bounds, strict=True))
 
-        everything = np.arange(len(columns[0]))
-        whole = parts = None
+        parts, everything = None, np.arange(len(said))
         if groups:
             at = pd.Index(self._scope.rows[self._is_judged]).get_indexer(groups.places.index)
             parts = within(at[at >= 0], groups.places.to_numpy()[at >= 0], groups.sizes)
-            whole = parts if groups.places.index.is_unique else None
-        whole = whole or within(everything, np.zeros_like(everything), None)
+        # The totals are the same however the rows are grouped, unless the groups were sampled.
+        whole = (
+            parts
+            if parts and self._scope.sampled
+            else within(everything, everything * 0, np.array([len(said)]))
+        )
         return {
             "accuracy": whole.accuracy[0],
             "accuracy_range": list(whole.accuracy[1:]),

@@ -1,6 +1,7 @@
 """A codebook: a definition that the user keeps in a TOML file, and edits."""
 
 import tomllib
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from delm_rlm.errors import InputError
 from delm_rlm.inputs.text import open_text, to_utf8
 from delm_rlm.toolkits.semantic import operators
 from delm_rlm.toolkits.semantic.definition import Definition, flatten
+from delm_rlm.values import shorten
 
 MOST_BYTES = 10 * 2**20
 Terms = Sequence[str] | Mapping[str, Any]
@@ -45,6 +47,14 @@ class Codebook:
     @property
     def order(self) -> list[str]:
         return list(map(flatten, self.labels))
+
+    def for_a_language_model(self) -> Definition:
+        """Its examples are then the user's word on those rows, so no two may disagree."""
+        texts = Counter(text for own in self.definition.examples.values() for text in own)
+        for text, times in texts.most_common(1):
+            if times > 1:
+                raise InputError(f"The example {shorten(text, 80)!r} has two labels. Keep one.")
+        return self.definition
 
     @staticmethod
     def of(definition: Definition, order: Sequence[str] = ()) -> "Codebook":
@@ -138,7 +148,9 @@ def _from_toml(data: dict[str, Any]) -> Codebook:
         key = " ".join([f"[{place[0]}]", *(str(part) for part in place[1:] if "[" not in str(part))][:2])
         raise InputError(f"{key} must be text in quotes, and examples a list of such texts.") from None
     terms = data[kinds[0]]
-    if "instruction" in terms and "instruction" not in data:  # TOML would take it for a label
-        raise InputError(f"`instruction` belongs above [{kinds[0]}].")
+    if "instruction" not in data and "instruction" in (name.casefold().removesuffix("s") for name in terms):
+        raise InputError(
+            f'`instruction` belongs above [{kinds[0]}]. If it is a label, put instruction = "" there.'
+        )
     examples = {label: [texts] if isinstance(texts, str) else texts for label, texts in file.examples.items()}
     return Codebook(terms, file.instruction, examples, kinds[0])

@@ -6,22 +6,24 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from delm_rlm.core.board import runs
+from delm_rlm.core.board import Board
 from delm_rlm.core.board.entries import Entry
 from delm_rlm.core.board.store import Store
 from delm_rlm.core.run import Run
 from delm_rlm.errors import InputError
 from delm_rlm.inputs import Source
 from delm_rlm.inputs.model import TEXT
-from delm_rlm.toolkits.semantic import edits
+from delm_rlm.toolkits.semantic import edits, versions
 from delm_rlm.toolkits.semantic.codebook import Codebook, Given, opened
 from delm_rlm.toolkits.semantic.definition import Definition
 from delm_rlm.toolkits.semantic.evidence import Judged
 from delm_rlm.toolkits.semantic.judgements import Judgements
 from delm_rlm.toolkits.semantic.labellers import corrections as correcting
 from delm_rlm.toolkits.semantic.labellers.corrections import LabelFile
-from delm_rlm.toolkits.semantic.stored_definitions import store_definition, with_id
+from delm_rlm.toolkits.semantic.stored_definitions import store_definition, stored_definitions, with_id
 from delm_rlm.toolkits.semantic.texts import Asked, Row, Texts
+from delm_rlm.toolkits.semantic.themes import OTHER
+from delm_rlm.values import shorten
 
 
 @dataclass(frozen=True)
@@ -66,15 +68,19 @@ class Guidance:
 
     @property
     def ids(self) -> list[str]:
-        return sorted({book.definition.id for book in self.codebooks})
+        return sorted({book.for_a_language_model().id for book in self.codebooks})
 
     def give(self, run: Run) -> list[str]:
         """Store it all. Returns what became of the corrections."""
         for book in self.codebooks:
             store_definition(run.board, book.definition, Asked(pa.chunked_array([], TEXT)), borrowed=[])
-            edits.note_file(run.board, book.path, book.definition)
-        if not self.corrections:
-            return []
+            versions.note_use(run.board, book.path, book.definition)
+        applied = [self._correct(run, self.corrections)] if self.corrections else []
+        for book in self.codebooks:  # before a stored answer is reused
+            edits.carry_over(run.board, book.definition, Judgements(run.board, book.definition.id))
+        return applied
+
+    def _correct(self, run: Run, file: LabelFile) -> str:
         definition = self.codebooks[0].definition
 
         def known() -> Iterator[Row]:
@@ -83,11 +89,7 @@ class Guidance:
             for column in (column for table in run.input.each_table for column in table.rows.columns):
                 yield from Texts(column) if column.type == TEXT else ()
 
-        return [
-            correcting.apply(
-                run.board, definition, Judgements(run.board, definition.id), self.corrections, known
-            )
-        ]
+        return correcting.apply(run.board, definition, file, known)
 
 
 def _fitting(books: list[Codebook], file: LabelFile) -> Codebook:
@@ -101,9 +103,39 @@ def _fitting(books: list[Codebook], file: LabelFile) -> Codebook:
     return book
 
 
-def follows_codebooks(run: Run, answer: Entry) -> bool:
-    """Whether a stored answer was made with this run's codebooks, or needed no other labels."""
-    if not (given := run.stored.request.codebooks):
-        return True
-    used = {call.definition for call in run.board.context.basis(answer).of(Judged)}
-    return used <= set(given) or runs.find(run.board.store, answer.run).request.codebooks == given
+class Preferred:
+    """Which labels the user wants in this run: the codebooks given with it, and no version since edited."""
+
+    def __init__(self, board: Board) -> None:
+        self._board, stored = board, stored_definitions(board)
+        self.codebooks = [stored[id].definition for id in board.run.request.codebooks]
+        self._superseded = versions.superseded(board) - set(board.run.request.codebooks)
+
+    def rival_of(self, definition: Definition) -> Definition | None:
+        """A codebook that has some of the same names, and is not this definition."""
+        names = {name.casefold() for name in definition.terms} - {OTHER}
+        alike = (each for each in self.codebooks if names & set(map(str.casefold, each.terms)))
+        return None if definition in self.codebooks else next(alike, None)
+
+    def is_unwanted(self, definition: Definition) -> bool:
+        return definition.id in self._superseded or bool(self.rival_of(definition))
+
+    def findings(self, used: Sequence[Definition]) -> list[str]:
+        is_ignored = self.codebooks and not any(each in self.codebooks for each in used)
+        wanted = " or ".join(each.name for each in self.codebooks)
+        fault = (
+            f"are not those of the codebook ({wanted})"
+            if wanted
+            else "are from a codebook that has been edited since"
+        )
+        return [
+            f"its {each.kind} ({shorten(', '.join(each.terms), 100)}) {fault}"
+            for each in used
+            if is_ignored or self.is_unwanted(each)
+        ]
+
+    def allows(self, answer: Entry) -> bool:
+        """A stored answer that rests on other labels is reused only if it says so already."""
+        stored, calls = stored_definitions(self._board), self._board.context.basis(answer).of(Judged)
+        used = [stored[id].definition for id in {call.definition for call in calls} if id in stored]
+        return set(self.findings(used)) <= set(answer.code_findings)

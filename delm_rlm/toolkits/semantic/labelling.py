@@ -15,7 +15,7 @@ from delm_rlm.core.run import Run
 from delm_rlm.dtypes import to_pandas
 from delm_rlm.llm import OverBudget, count_tokens
 from delm_rlm.llm.budget import Amount
-from delm_rlm.toolkits.semantic import edits
+from delm_rlm.toolkits.semantic import edits, versions
 from delm_rlm.toolkits.semantic.auditor import Auditor
 from delm_rlm.toolkits.semantic.claims import Claims, Others
 from delm_rlm.toolkits.semantic.definition import Definition, Reading
@@ -92,7 +92,7 @@ class Labelling:
         )
         self._auditor = Auditor(run, operator, self.judgements)
         self._claims = Claims(run.board, self._id)
-        self._has_told_of_namesakes = False
+        self._has_told_of_namesakes = self._has_told_of_losses = False
         self._latest: Labelled | None = None
 
     async def judge(self, asked: Asked, tell_peer: bool = False, audits: bool = True) -> Labelled:
@@ -103,16 +103,30 @@ class Labelling:
             self._auditor.repeat(texts)
         while (others := await self._judge_unclaimed(texts, tell_peer, audits)).claims:
             await self._claims.wait_for(others)
-        kept = edits.labels_to_keep(
-            self._run.board, self.judgements.caught_up(), self.operator.definition, texts
-        )
-        if by_user := [(row, (label, False)) for row, label in kept]:
-            self.judgements.add(USER, by_user)
+        self._adopt_examples(texts)
+        self.keep_users_labels()
         self._latest = self._read(texts, asked.fingerprint)  # its replay comes next
         del texts
         for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # the second is C's own heap
             pool.release_unused()  # before the gate starts another kernel
         return self._latest
+
+    def _adopt_examples(self, texts: Texts) -> None:
+        labels = {text: label for label, own in self.operator.definition.examples.items() for text in own}
+        rows = [(key, text) for key, text in (texts if labels else ()) if text in labels]
+        if new := [(row, (labels[row[1]], False)) for row in rows if not self.judgements.by(USER, row[0])]:
+            self.judgements.add(USER, new)
+
+    def keep_users_labels(self) -> None:
+        """Those from the codebook's other versions."""
+        board, definition = self._run.board, self.operator.definition
+        lost = edits.carry_over(board, definition, self.judgements)
+        if lost and not self._has_told_of_losses and versions.replaced(board, definition):
+            self._has_told_of_losses = True
+            board.record.notify(
+                f"{lost:,} of your own labels are from another version of these labels, and are not used, "
+                "since they may not hold now. To keep them, pass their texts and labels to --corrections."
+            )
 
     def read(self, asked: Asked, as_of: int | None = None) -> Labelled:
         """From the store alone, as it stood at `as_of`."""

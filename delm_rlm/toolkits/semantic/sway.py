@@ -14,6 +14,7 @@ from delm_rlm.toolkits.tables.evidence import Figures
 MOST_LEAVES, MOST_OTHERS = 2000, 3
 _LONG = "#long#"
 _IN_PROSE = re.compile(r"(?<![\w/:.-])\d+(?:,\d{3})*(?:\.\d+)?(?![\w/:-])")
+_RANKS = re.compile(r"\b(sort_values|sorted|nlargest|nsmallest|most_common|head)\(")
 _PICKS_A_KEY = re.compile(r"\b(key_of_m..|idxm..|mode|most_common|index|key=)")
 
 
@@ -41,26 +42,37 @@ class Sway(Evidence, kind="sway"):
         # A whole table of counts lacks those that are 0. A part of one may be chosen otherwise.
         is_whole = bool(keyed) and len(parts[0][1]) >= len(keyed[-1].keys)
 
-        def choice(words: list[str], numbers: dict[str, float]) -> Any:
-            return words, [numbers.get(name) for name in named], is_whole or sorted(numbers)
+        is_ranked, (words, numbers) = bool(_RANKS.search(code)), parts[0]
 
-        turned = [
-            each for each, own in zip(others, parts[1:], strict=True) if choice(*own) != choice(*parts[0])
-        ]
+        def is_turned(own_words: list[str], own: dict[str, float]) -> bool:
+            is_reordered = [name for name in own if name in numbers] != [
+                name for name in numbers if name in own
+            ]
+            return (
+                sorted(own_words) != sorted(words)
+                or any(own.get(name) != numbers[name] for name in named)
+                or (own.keys() != numbers.keys() and not is_whole)
+                or (is_reordered and is_ranked)
+            )
+
+        turned = [each for each, own in zip(others, parts[1:], strict=True) if is_turned(*own)]
         ranges = {}
         for name in (name for name in parts[0][1] if name not in named):
-            seen = [numbers.get(name, 0) for _, numbers in parts if is_whole or name in numbers]
+            seen = [own.get(name, 0) for _, own in parts if is_whole or name in own]
             ranges[name] = [min(seen), max(seen)]
-        texts = dict.fromkeys(values.as_text(each) for each in turned if each is not None)
+        texts = dict.fromkeys(_in_words(each, value) for each in turned if each is not None)
         short = [text for text in texts if 0 < len(text) <= 80 and not text.startswith(_LONG)]
-        may_change_sign = any(
-            low < 0 <= high for low, high in ranges.values()
-        )  # a difference is a comparison
+        may_change_sign = any(low < 0 <= high for low, high in ranges.values())  # as a difference does
         is_ranking = isinstance(value, dict) and len(value) > 1 and value.keys() == ranges.keys() <= keys
         has_rivals = is_ranking and len(contenders(value, ranges)) > 1
         return Sway(
             ranges, bool(turned) or may_change_sign or has_rivals, sorted(short, key=len)[:MOST_OTHERS]
         )
+
+
+def _in_words(other: Any, value: Any) -> str:
+    is_tie = isinstance(other, list) and len(other) > 1 and not isinstance(value, list)
+    return "a tie of " * is_tie + values.as_text(other)
 
 
 def contenders(counts: Mapping[Any, float], bounds: Mapping[Any, Sequence[float]]) -> list[Any]:
@@ -88,7 +100,7 @@ def named_parts(value: Any) -> tuple[list[str], dict[str, float]]:
 
 def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
     if isinstance(value, dict):
-        for key, item in sorted(value.items()):
+        for key, item in value.items():
             yield from _leaves(item, (*path, key))
     elif isinstance(value, list):
         for place, item in enumerate(value, 1):

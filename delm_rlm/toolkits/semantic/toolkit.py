@@ -25,6 +25,7 @@ from delm_rlm.toolkits.semantic import checks, operators
 from delm_rlm.toolkits.semantic.borrowed import borrowed, found_in
 from delm_rlm.toolkits.semantic.definition import Definition
 from delm_rlm.toolkits.semantic.evidence import DOUBTFUL, Chosen, Judged, scopes
+from delm_rlm.toolkits.semantic.guidance import Preferred
 from delm_rlm.toolkits.semantic.job import Job
 from delm_rlm.toolkits.semantic.kernel import OTHER_LABELS
 from delm_rlm.toolkits.semantic.labelling import Labelled, Labelling, Labellings
@@ -37,7 +38,7 @@ from delm_rlm.toolkits.semantic.stored_definitions import (
 )
 from delm_rlm.toolkits.semantic.sway import Sway, comparable
 from delm_rlm.toolkits.semantic.texts import TEXTS, Asked
-from delm_rlm.toolkits.semantic.themes import OTHER, find
+from delm_rlm.toolkits.semantic.themes import find
 from delm_rlm.toolkits.tables.evidence import Figures, Parsed
 
 
@@ -178,7 +179,11 @@ class SemanticToolkit(Toolkit):
             chosen = named[terms]
             terms, instruction, examples = chosen.terms, instruction or chosen.instruction, chosen.examples
         definition = operators.define(kind, terms, instruction, examples).definition
-        if trace.has_model and (rival := self._rival_of(definition)) and definition.id not in trace.shown:
+        if (
+            trace.has_model
+            and (rival := self._preferred.rival_of(definition))
+            and definition.id not in trace.shown
+        ):
             trace.shown[definition.id] = ""
             raise CallError(
                 f'the user has a codebook for these labels: pass "{rival.name}" in their place. '
@@ -206,22 +211,16 @@ class SemanticToolkit(Toolkit):
         return [
             each
             for each in unseen
-            if each.definition in self._codebooks
+            if each.definition in self._preferred.codebooks
             or not (
-                self._rival_of(each.definition) or found_in(self._run.input, each.borrowed) != each.borrowed
+                self._preferred.is_unwanted(each.definition)
+                or found_in(self._run.input, each.borrowed) != each.borrowed
             )
         ]
 
     @cached_property
-    def _codebooks(self) -> list[Definition]:
-        given = self._run.stored.request.codebooks
-        return [stored_definitions(self._run.board)[id].definition for id in given]
-
-    def _rival_of(self, definition: Definition) -> Definition | None:
-        """A codebook of the user's that has some of the same names, and is not this definition."""
-        names = {name.casefold() for name in definition.terms} - {OTHER}
-        alike = (each for each in self._codebooks if names & set(map(str.casefold, each.terms)))
-        return None if definition in self._codebooks else next(alike, None)
+    def _preferred(self) -> Preferred:
+        return Preferred(self._run.board)
 
     def news(self, trace: Trace) -> list[Line]:
         lines = []
@@ -229,7 +228,7 @@ class SemanticToolkit(Toolkit):
             trace.shown[each.definition.name] = ""
             example = f"; used on texts like {each.example!r}" if each.example else ""
             example += f", with neighbours={each.neighbours}" * bool(each.neighbours)
-            is_users = each.definition in self._codebooks
+            is_users = each.definition in self._preferred.codebooks
             example += (
                 ". This is the user's codebook: judge by its name wherever it has what the question needs"
                 * is_users
@@ -257,15 +256,11 @@ class SemanticToolkit(Toolkit):
         return Message()
 
     def check(self, trace: Trace, steps: Sequence[Step], basis: Basis) -> list[str]:
-        labels = [list(each.terms) for each in self._definitions(basis.evidence) if _picks_a_term(each)]
-        found = [*checks.check(trace, steps, basis), *checks.misspelt(basis.entries[-1].code, labels)]
-        used = self._definitions(basis.evidence) if self._codebooks else []
-        is_ignored = not any(each in self._codebooks for each in used)
-        for each in (each for each in used if is_ignored or self._rival_of(each)):
-            found.append(
-                f"its {each.kind} ({values.shorten(', '.join(each.terms), 100)}) are not the codebook's"
-            )
-        return found
+        used = self._definitions(basis.evidence)
+        misspelt = checks.misspelt(
+            basis.entries[-1].code, [list(each.terms) for each in used if _picks_a_term(each)]
+        )
+        return [*checks.check(trace, steps, basis), *misspelt, *self._preferred.findings(used)]
 
     def probes(self, steps: Sequence[Step]) -> list[tuple[Sequence[str], str]]:
         used = self._definitions(each for step in steps for each in step.evidence if not _is_empty(each))

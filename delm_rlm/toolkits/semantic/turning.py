@@ -1,16 +1,17 @@
 """Inside the kernel: an answer's code again, with its doubtful rows going other ways.
 
-First they all go to each label in turn, which gives the least and the most of any one count. Then those
-behind one figure go against the others, which is what turns a winner or a difference.
+First they all go to each label in turn, which gives the least and the most of any one count. Rows that land
+in different figures can pull apart, so each kind is then tried alone, and then the best ways together.
 """
 
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice, permutations, product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from delm_rlm import values
 from delm_rlm.core.in_kernel.rerun import Program, Spec, report
@@ -18,25 +19,24 @@ from delm_rlm.toolkits.semantic import kernel
 from delm_rlm.toolkits.semantic.sway import comparable, named_parts
 from delm_rlm.toolkits.tables.lineage import Tracer
 
-MOST_SECONDS, OPPOSED_CELLS, CHANCE_SPLITS = 30, 4, 6
+MOST_SECONDS, MOST_RUNS, MOST_NUMBERS, MOST_RIVALS = 30, 72, 4, 3
 Targets = dict[str, str]
 """By definition, the label that its doubtful rows get."""
-
-
-@dataclass(frozen=True)
-class Scenario:
-    targets: Targets
-    some: np.ndarray = field(default_factory=lambda: np.arange(0))
-    """Rows, by their index, that get `their_targets` instead."""
-    their_targets: Targets = field(default_factory=dict)
+Scenario = list[tuple[np.ndarray, Targets]]
+"""Rows, by their index, with their targets."""
+CellKey = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
 class Result:
     scenario: Scenario
     value: Any
-    cells: dict[tuple[Any, ...], tuple[float, np.ndarray]]
-    """Each figure's numbers, with the doubtful rows behind them."""
+    cells: dict[CellKey, float]
+    """The numbers of the figures."""
+    members: dict[CellKey, np.ndarray]
+    """The doubtful rows behind each."""
+    weighs_rows: bool
+    """Some figure with such rows is no count, so that one row may matter more than another."""
 
 
 def run(entries: list[Spec], digest: str) -> None:
@@ -51,7 +51,8 @@ def run(entries: list[Spec], digest: str) -> None:
 class _Turner:
     def __init__(self, program: Program) -> None:
         self._program, self._tracer, self._is_traced = program, Tracer(program), True
-        self._deadline, self._scenario = time.monotonic() + MOST_SECONDS, Scenario({})
+        self._deadline = time.monotonic() + MOST_SECONDS
+        self._scenario: Scenario = []
         self._labels: dict[str, list[str]] = {}
         self._doubtful = np.arange(0)
         self._read: list[tuple[kernel.Request, kernel.Reply]] = []
@@ -59,94 +60,128 @@ class _Turner:
     def relabelled(self, request: kernel.Request) -> kernel.Reply:
         if not (reply := next((reply for each, reply in self._read if each.equals(request)), None)):
             reply = request.sent()
-            self._read += [(request, reply)] * (not self._scenario.targets)
-        if not reply.doubtful.any():
+            self._read += [(request, reply)] * (not self._scenario)
+        if not len(at := np.flatnonzero(reply.doubtful)):
             return reply
-        name, scenario, labels = reply.about["definition"], self._scenario, reply.result.copy()
+        name, labels = reply.about["definition"], reply.result.copy()
+        rows = np.where(request.rows[at] < 0, -1 - at, request.rows[at])  # a list has no index
         self._labels[name] = reply.about["terms"]
-        if not scenario.targets:
-            self._doubtful = np.union1d(self._doubtful, request.rows[reply.doubtful])
-        is_apart = np.isin(request.rows, scenario.some) if len(scenario.some) else np.zeros(len(labels), bool)
-        for chosen, targets in ((~is_apart, scenario.targets), (is_apart, scenario.their_targets)):
-            if name in targets:
-                labels[reply.doubtful & chosen] = targets[name]
+        if not self._scenario:
+            self._doubtful = np.union1d(self._doubtful, rows)
+        for chosen, targets in (each for each in self._scenario if name in each[1]):
+            labels.iloc[at[np.isin(rows, chosen)]] = targets[name]
         return replace(reply, result=labels, about=reply.about | {"as judged": reply.result})
 
     def results(self) -> list[Result]:
-        """It raises rather than give a range that is too narrow, or that is of another value."""
-        if not self._tracer.reproduces():
+        """It raises rather than give a range that is cut short, or that is of another value."""
+        try:
+            base = self._result([], must_reproduce=True)
+        except Exception:
             self._is_traced, self._doubtful = False, np.arange(0)
-            if not self._program.reproduces(self._program.value()):
-                raise ValueError("its code gives another value this time")
-        (base,) = found = self._each([Scenario({})])
-        found += self._each(
-            [Scenario({name: label}) for name in self._labels for label in self._labels[name]]
-        )
-        found += self._each(list(self._together(found)))
-        words, numbers = named_parts(base.value)
-        counted = {number for number, _ in base.cells.values()}
-        if words or not counted.issuperset(numbers.values()):
-            found += self._each(list(_opposed(found)) or list(self._by_chance(found)))
-        return found[1:]
+            base = self._result([], must_reproduce=True)
+        ways = [{name: label} for name, labels in self._labels.items() for label in labels]
+        if len(self._labels) > 1:
+            mixed = product(*([(name, label) for label in labels] for name, labels in self._labels.items()))
+            ways += map(dict, islice(mixed, MOST_RUNS // 2))
+        uniform = [self._result([(self._doubtful, each)]) for each in ways]
+        if _is_settled(base, uniform):
+            return uniform
+        # Labels that the code treats alike are one way.
+        ways = list({repr((each.value, each.cells)): each.scenario[0][1] for each in uniform}.values())
+        kinds = self._kinds(base, uniform, max(2, MOST_RUNS // len(ways)))
+        if len(kinds) < 2 or len(ways) > MOST_RUNS:
+            return uniform
+        alone = [[self._result([(rows, each)]) for each in ways] for rows in kinds]
+        best = ([max([base, *own], key=aim) for own in alone] for aim in _aims(base, uniform))
+        scenarios = {tuple(map(id, each)): [part for one in each for part in one.scenario] for each in best}
+        return [
+            *uniform,
+            *(each for own in alone for each in own),
+            *map(self._result, filter(None, scenarios.values())),
+        ]
 
-    def _each(self, scenarios: list[Scenario]) -> list[Result]:
-        found = []
-        for self._scenario in scenarios:
-            if time.monotonic() > self._deadline:
-                raise TimeoutError
-            try:
-                value = self._tracer.value() if self._is_traced else self._program.value()
-            except Exception:  # as when a label is left with no rows, which turns the answer too
-                if not self._scenario.targets:
-                    raise
-                value = None
-            cells = {
-                (site, *key): (number, np.intersect1d(rows, self._doubtful, assume_unique=True))
-                for site, figure in (self._tracer.figures.items() if self._is_traced else ())
-                for key, (number, rows) in figure.cells.items()
-                if number is not None
-            }
-            found.append(Result(self._scenario, comparable(value), cells))
-        return found
+    def _result(self, scenario: Scenario, must_reproduce: bool = False) -> Result:
+        if time.monotonic() > self._deadline:
+            raise TimeoutError
+        self._scenario = scenario
+        try:
+            value = self._tracer.value() if self._is_traced else self._program.value()
+        except Exception:  # as when a label is left with no rows, which turns the answer too
+            value = None
+        if must_reproduce and not self._program.reproduces(value):
+            raise ValueError("its code gives another value this time")
+        cells = {
+            (site, *key): (number, len(rows), np.intersect1d(rows, self._doubtful, assume_unique=True))
+            for site, figure in (self._tracer.figures.items() if self._is_traced else ())
+            for key, (number, rows) in figure.cells.items()
+            if number is not None
+        }
+        weighs_rows = not cells or any(number != size and len(own) for number, size, own in cells.values())
+        numbers = {key: number for key, (number, _, _) in cells.items()}
+        members = {key: own for key, (_, _, own) in cells.items()}
+        return Result(scenario, comparable(value), numbers, members, weighs_rows)
 
-    def _together(self, found: list[Result]) -> Iterator[Scenario]:
-        """With several definitions: each one's furthest way for the last figure, all at once."""
-
-        def size(result: Result) -> float:
-            numbers = [*named_parts(result.value)[1].values()] or [each for each, _ in result.cells.values()][
-                -1:
-            ]
-            return sum(numbers)
-
-        ways = [[each for each in found if name in each.scenario.targets] for name in self._labels]
-        for furthest in (min, max) if len(ways) > 1 and all(ways) else ():
-            yield Scenario(
-                {k: v for own in ways for k, v in furthest(own, key=size).scenario.targets.items()}
-            )
-
-    def _by_chance(self, found: list[Result]) -> Iterator[Scenario]:
-        """Where no figure tells which rows belong together."""
-        random = np.random.default_rng(0)
-        for _ in range(CHANCE_SPLITS if len(found) > 2 else 0):
-            one, other = (found[1 + at].scenario.targets for at in random.permutation(len(found) - 1)[:2])
-            yield Scenario(one, self._doubtful[random.random(len(self._doubtful)) < 0.5], other)
+    def _kinds(self, base: Result, uniform: list[Result], most: int) -> list[np.ndarray]:
+        """Doubtful rows that land in the same figures, the foremost first. The last kind is the rest."""
+        if len(self._doubtful) <= most and (
+            len(self._labels) > 1 or any(each.weighs_rows for each in uniform)
+        ):
+            return np.split(self._doubtful, len(self._doubtful))
+        places = {key: place for place, key in enumerate(_foremost(base, uniform))}
+        landings: dict[int, list[tuple[int, int]]] = {row: [] for row in self._doubtful.tolist()}
+        for number, each in enumerate(uniform):
+            for key in each.members.keys() & places:
+                for row in each.members[key].tolist():
+                    landings[row].append((places[key], number))
+        by_landing = defaultdict(list)
+        for row, own in landings.items():
+            by_landing[tuple(sorted(own))].append(row)
+        kinds = [np.array(by_landing[each]) for each in sorted(filter(None, by_landing))]
+        if not places:  # nothing tells which belong together
+            return np.array_split(self._doubtful, min(most, len(self._doubtful)))
+        return kinds if len(kinds) <= most else [*kinds[: most - 1], np.concatenate(kinds[most - 1 :])]
 
 
-def _opposed(found: list[Result]) -> Iterator[Scenario]:
-    """For the cells that the value names, and then the latest and largest."""
-    base, nothing = found[0], (0, np.arange(0))
-    words = set(map(str, values.leaves(base.value)))
-    sites = list(dict.fromkeys(site for site, *_ in base.cells))
-    moving = [key for key in base.cells if len({each.cells.get(key, nothing)[0] for each in found}) > 1]
-    moving.sort(
+def _is_settled(base: Result, uniform: list[Result]) -> bool:
+    """A value with no number has been turned already, or the value is one count."""
+    words, numbers = named_parts(base.value)
+    if not numbers:
+        return not uniform or any(each.value != base.value for each in uniform)
+    runs = [base, *uniform]
+    is_a_cell = any(all(each.value == each.cells.get(key, 0) for each in runs) for key in base.cells)
+    return not uniform or (is_a_cell and not words and not any(each.weighs_rows for each in runs))
+
+
+def _foremost(base: Result, uniform: list[Result]) -> list[CellKey]:
+    """The cells that move: those that the value names, then the latest and largest."""
+    keys = dict.fromkeys(key for each in (base, *uniform) for key in each.cells)
+    named = set(map(str, values.leaves(base.value))) | {
+        part for name in named_parts(base.value)[1] for part in name.split(" / ")
+    }
+    sites = list(dict.fromkeys(site for site, *_ in keys))
+    return sorted(
+        (key for key in keys if len({each.cells.get(key, 0) for each in (base, *uniform)}) > 1),
         key=lambda key: (
-            words.isdisjoint(str(values.plain(part)) for part in key[1:]),
+            named.isdisjoint(str(values.plain(part)) for part in key[1:]),
             -sites.index(key[0]),
-            -base.cells[key][0],
-        )
+            -base.cells.get(key, 0),
+        ),
     )
-    for key in moving[:OPPOSED_CELLS]:
-        least, *_, most = sorted(found[1:] * 2, key=lambda each: each.cells.get(key, nothing)[0])
-        own = pd.unique(np.concatenate([each.cells.get(key, nothing)[1] for each in found]))
-        yield Scenario(most.scenario.targets, own, least.scenario.targets)
-        yield Scenario(least.scenario.targets, own, most.scenario.targets)
+
+
+def _aims(base: Result, uniform: list[Result]) -> Iterator[Callable[[Result], float]]:
+    """What to make as large as can be: each number, its opposite, and one figure's lead over a near one."""
+
+    def number(name: str, sign: int) -> Callable[[Result], float]:
+        return lambda each: sign * named_parts(each.value)[1].get(name, 0)
+
+    def lead(one: CellKey, other: CellKey) -> Callable[[Result], float]:
+        return lambda each: each.cells.get(one, 0) - each.cells.get(other, 0)
+
+    for name in islice(named_parts(base.value)[1], MOST_NUMBERS):
+        yield from (number(name, 1), number(name, -1))
+    if keys := _foremost(base, uniform):
+        size = base.cells.get(keys[0], 0)
+        near = sorted(keys[1:], key=lambda key: (key[0] != keys[0][0], abs(base.cells.get(key, 0) - size)))
+        rivals = dict.fromkeys([*keys[:MOST_RIVALS], *near[:MOST_RIVALS]])
+        yield from (lead(*pair) for pair in permutations([*rivals, ()], 2))

@@ -1,7 +1,7 @@
 """The user as a labeller: a file that comes back with its `row_id`, or a plain one of texts and labels."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,6 +16,7 @@ from delm_rlm.inputs import Input, Source
 from delm_rlm.inputs.columns import name_key, text_columns
 from delm_rlm.inputs.model import as_text
 from delm_rlm.inputs.tables import only_table
+from delm_rlm.toolkits.semantic import versions
 from delm_rlm.toolkits.semantic.definition import Definition, flatten
 from delm_rlm.toolkits.semantic.judgements import USER, Judgements, by_id
 from delm_rlm.toolkits.semantic.texts import Row, as_column, under_their_names
@@ -99,6 +100,12 @@ class LabelFile:
         cells = self.input.spellings.get(column, self.input.as_given()[column])
         return list(map(flatten, as_text(cells).fill_null("").to_pylist()))
 
+    def _labels(self, known: Iterable[str] = ()) -> list[str]:
+        """A column of whole numbers with a gap is often saved with decimals."""
+        known = list(known)
+        cells = self._texts(self._label_column(known))
+        return [cell if cell in known else re.sub(r"^(-?\d+)\.0$", r"\1", cell) for cell in cells]
+
     def _label_column(self, labels: Iterable[str] = ()) -> str:
         """The one of that name, or else the only one that holds nothing but labels."""
         known, names = {"", *map(_spelling, labels)}, self.input.rows.column_names
@@ -116,12 +123,19 @@ class LabelFile:
         return next((match[1] for match in matches if match), "")
 
     def labels(self) -> list[str]:
-        return list(
-            {_spelling(each): each for each in self._texts(self._label_column())[::-1] if each}.values()
-        )[::-1]
+        return list({_spelling(each): each for each in self._labels()[::-1] if each}.values())[::-1]
 
     def size(self, definition: Definition) -> int:
-        return sum(map(bool, self._texts(self._label_column(definition.terms))))
+        return sum(map(bool, self._labels(definition.terms)))
+
+    def check_texts(self, rows: Iterable[FileRow], texts: Mapping[bytes, str]) -> None:
+        """Refuse a file in which only some columns have been sorted."""
+        written, known = self._cells("text"), set(texts.values())
+        for row in rows if self.prefix is not None else ():
+            if (text := written[row.number - 1]) in known and texts.get(row.key, text) != text:
+                raise _refused(
+                    row, "has the text of another row_id. Sort all columns together, or delete `row_id`."
+                )
 
     def pairs(self, columns: Sequence[str], labels: Iterable[str]) -> list[tuple[str, str]]:
         """Each text with its label. The text is made as the input's is, if the file has those `columns`."""
@@ -138,7 +152,7 @@ class LabelFile:
         if not columns or not set(columns) <= set(rest.rows.column_names):
             columns = [named] if (named := self._column("text")) else _text_columns(rest)
         texts = as_column(under_their_names(to_pandas(rows.select(columns)))).fill_null("").to_pylist()
-        cells = enumerate(zip(texts, self._texts(label), strict=True), 1)
+        cells = enumerate(zip(texts, self._labels(labels), strict=True), 1)
         return [(number, flatten(text), label) for number, (text, label) in cells if label]
 
     def rows(
@@ -155,7 +169,10 @@ class LabelFile:
             return [
                 FileRow(number, label, own, key, True) for number, text, label in given for key in keys[text]
             ]
-        rows, cells = [], (self._texts(self._label_column()), *map(self._cells, ADDED_COLUMNS[1:]))
+        rows, cells = (
+            [],
+            (self._labels(definition.terms if definition else ()), *map(self._cells, ADDED_COLUMNS[1:])),
+        )
         for number, (label, note, written) in enumerate(zip(*cells, strict=True), 1):
             if label and (match := _ROW_ID.fullmatch(written)):
                 marks = _mark(label) != match[3], note == CORRECTED, match[3] == _mark("")
@@ -207,13 +224,15 @@ def changes(rows: list[FileRow], definition: Definition, stored: Judgements) -> 
 def apply(
     board: Board,
     definition: Definition,
-    stored: Judgements,
     file: LabelFile,
     known: Callable[[], Iterable[Row]],
     columns: Sequence[str] = (),
 ) -> str:
     """Store them, and say what was done. `known` gives the input's texts, for rows that the store lacks."""
-    is_plain, stored = file.prefix is None, stored.caught_up()
+    siblings = (each.definition for each in versions.others(board, definition) if each.is_same_file)
+    # Labels from before an edit are stored as they were given, and carry over if they still hold.
+    definition = next((each for each in siblings if each.id[:6] == file.definition), definition)
+    is_plain, stored = file.prefix is None, Judgements(board, definition.id).caught_up()
     rows = file.rows(definition, known() if is_plain else (), columns)
     labels = {
         key: label
