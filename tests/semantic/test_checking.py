@@ -93,11 +93,11 @@ def test_rows_that_the_user_had_labelled_before_say_nothing_of_the_model(model, 
     ws.tally("body", LABELS)
     ws.check(filled(ws.sample(rows=200)))
     other = workspace(tickets(450), model="another", sub_model="another")
-    model.label = lambda request: numbered("other" for _ in rows_of(request))
+    model.label = lambda request: numbered(topic(text).replace("bug", "other") for text in rows_of(request))
     other.tally("body", LABELS)
     found = other.check(filled(other.sample(rows=60)))
-    assert found["checked"] == 60 and found["accuracy_range"][0] < 1 / 3 < found["accuracy_range"][1]
-    assert holds(found["counts"]["billing"], 150)
+    assert found["checked"] == 60 and found["accuracy"] == pytest.approx(2 / 3, abs=0.12)
+    assert holds(found["counts"]["bug"], 150)
 
 
 def test_a_count_that_the_user_has_put_right_stays_right(model, workspace):

@@ -120,12 +120,11 @@ class Checks:
         """So many texts that the user has not labelled. A later draw goes on in the same order."""
         (said, doubtful, truth), numbers, stored = self._labels(), self._numbers, self._stored()
         copies = pd.Series(numbers).groupby(numbers).cumcount()
-        order = pd.util.hash_pandas_object(
-            pd.DataFrame({0: numbers, 1: copies, 2: self.definition.id}), index=False
-        )
-        ranked = bias.draw(said.clip(0), doubtful, order.to_numpy() / 2**64, len(numbers))
+        seeds = pd.DataFrame({0: numbers, 1: copies, 2: f"{self.definition.id} {self._key['model']}"})
+        order = pd.util.hash_pandas_object(seeds, index=False).to_numpy() / 2**64
         begun = np.concatenate([numbers[:0], *(each.population for each in stored if len(each.labelled))])
-        ranked = ranked[((truth < 0) | np.isin(numbers, begun))[ranked]]
+        frame = np.flatnonzero((said >= 0) & ((truth < 0) | np.isin(numbers, begun)))
+        ranked = frame[bias.draw(said[frame], doubtful[frame], order[frame], len(frame))]
         new = np.flatnonzero((truth[ranked] < 0) & ~pd.Series(numbers[ranked]).duplicated().to_numpy())[:size]
         population, drawn = (
             np.sort(numbers[ranked]),
