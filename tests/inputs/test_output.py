@@ -100,6 +100,6 @@ def test_bad_targets_are_refused(monkeypatch, source, target, cause):
     with Path("in/a.csv").open() as stream:
         monkeypatch.setattr("sys.stdin", stream)
         result = read(source)
-    check_target("fine.csv", result)
+    check_target("fine.csv", result.paths, result.inodes)
     with pytest.raises(InputError, match=cause):
-        check_target(target, result)
+        check_target(target, result.paths, result.inodes)

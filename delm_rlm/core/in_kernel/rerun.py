@@ -15,6 +15,7 @@ from delm_rlm.core.in_kernel import names
 from delm_rlm.core.in_kernel.input import DATA
 from delm_rlm.core.in_kernel.probes import digest_of
 
+RERUN = "rerun"
 Spec = dict[str, Any]
 """An entry's id, cells, proposal, rows, reads and joins."""
 
@@ -28,6 +29,8 @@ class Program:
         """The answer is the last of the `entries`, and `digest` is that of its admitted value."""
         self._entries, self._digest = entries, digest
         self._made: dict[int, Message] = {}
+        self.trail = ""
+        """A hash of all that has run so far. On the same labels, the same trail has the same state."""
 
     def reproduces(self, value: Any) -> bool:
         return digest_of(value) == self._digest
@@ -39,6 +42,7 @@ class Program:
         helpers: dict[str, Any] | None = None,
     ) -> Any:
         """`index` gives each table's, from its number and size. Raises whatever the code raises."""
+        self.trail = ""
         wholes = {name: table.whole for name, table in DATA.tables.items()}
         try:
             for number, table in enumerate(DATA.tables.values()):
@@ -59,7 +63,7 @@ class Program:
         for table in DATA.tables.values():
             DATA.use(table, table.whole, None)
         DATA.select(entry["rows"])
-        DATA.probe, names.shared.own = "rerun", reads
+        DATA.probe, names.shared.own = RERUN, reads
         namespace, proposed = {"__name__": "__main__"} | helpers, list[Message]()
         names.start_namespace(namespace)
         with names.diverted(proposed.append):
@@ -67,5 +71,6 @@ class Program:
                 names.begin_cell(namespace, any("context" in code for code in cell))
                 for code in cell:
                     proposed.clear()
+                    self.trail = values.digest(self.trail, entry["rows"], entry["reads"], code)
                     exec(compiled(code), namespace)  # it has been admitted, so the policy has passed it
         return proposed[entry["proposal"]]

@@ -13,6 +13,7 @@ from delm_sandbox import Message, guest
 
 from delm_rlm import values
 from delm_rlm.core.in_kernel.input import DATA
+from delm_rlm.core.in_kernel.rerun import RERUN
 from delm_rlm.toolkits.semantic.sampling import estimate_shares
 from delm_rlm.toolkits.semantic.texts import as_column, under_their_names
 
@@ -54,12 +55,20 @@ class Request:
         return self.options == other.options and self.texts.equals(other.texts)
 
     def sent(self) -> Reply:
+        if DATA.probe != RERUN:
+            return self._reply()
+        if not (reply := next((reply for each, reply in _in_reruns if each.equals(self)), None)):
+            _in_reruns.append((self, reply := self._reply()))
+        return reply
+
+    def _reply(self) -> Reply:
         table = pa.table({"row": self.rows, "text": as_column(self.texts)})
         reply = guest.call(self.options["name"], Message(self.options, [table]))
         result = values.decode(Message(reply.data["result"], reply.tables)).set_axis(self.texts.index)
         return Reply(result, reply.data, reply.tables[-1]["doubtful"].to_numpy())
 
 
+_in_reruns: list[tuple[Request, Reply]] = []
 relabellers: list[Callable[[Request], Reply]] = [Request.sent]
 """The last one answers every call."""
 

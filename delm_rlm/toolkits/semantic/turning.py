@@ -6,7 +6,7 @@ in different figures can pull apart, so each kind is then tried alone, and then 
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import islice, permutations, product
 from typing import Any
@@ -39,6 +39,10 @@ class Result:
     """Some figure with such rows is no count, so that one row may matter more than another."""
 
 
+Aim = Callable[[Result], float]
+"""What to make as large as it can be."""
+
+
 def run(entries: list[Spec], digest: str) -> None:
     turner = _Turner(Program(entries, digest))
     kernel.relabellers.append(turner.relabelled)
@@ -55,12 +59,9 @@ class _Turner:
         self._scenario: Scenario = []
         self._labels: dict[str, list[str]] = {}
         self._doubtful = np.arange(0)
-        self._read: list[tuple[kernel.Request, kernel.Reply]] = []
 
     def relabelled(self, request: kernel.Request) -> kernel.Reply:
-        if not (reply := next((reply for each, reply in self._read if each.equals(request)), None)):
-            reply = request.sent()
-            self._read += [(request, reply)] * (not self._scenario)
+        reply = request.sent()
         if not len(at := np.flatnonzero(reply.doubtful)):
             return reply
         name, labels = reply.about["definition"], reply.result.copy()
@@ -69,49 +70,69 @@ class _Turner:
         if not self._scenario:
             self._doubtful = np.union1d(self._doubtful, rows)
         for chosen, targets in (each for each in self._scenario if name in each[1]):
+            self._tracer.is_as_judged = False
             labels.iloc[at[np.isin(rows, chosen)]] = targets[name]
         return replace(reply, result=labels, about=reply.about | {"as judged": reply.result})
 
     def results(self) -> list[Result]:
         """It raises rather than give a range that is cut short, or that is of another value."""
         try:
-            base = self._result([], must_reproduce=True)
+            base = self._result([])
         except Exception:
             self._is_traced, self._doubtful = False, np.arange(0)
-            base = self._result([], must_reproduce=True)
+            base = self._result([])
         ways = [{name: label} for name, labels in self._labels.items() for label in labels]
         if len(self._labels) > 1:
             mixed = product(*([(name, label) for label in labels] for name, labels in self._labels.items()))
             ways += map(dict, islice(mixed, MOST_RUNS // 2))
         uniform = [self._result([(self._doubtful, each)]) for each in ways]
-        if _is_settled(base, uniform):
-            return uniform
-        # Labels that the code treats alike are one way.
-        ways = list({repr((each.value, each.cells)): each.scenario[0][1] for each in uniform}.values())
-        kinds = self._kinds(base, uniform, max(2, MOST_RUNS // len(ways)))
-        if len(kinds) < 2 or len(ways) > MOST_RUNS:
-            return uniform
-        alone = [[self._result([(rows, each)]) for each in ways] for rows in kinds]
-        best = ([max([base, *own], key=aim) for own in alone] for aim in _aims(base, uniform))
-        scenarios = {tuple(map(id, each)): [part for one in each for part in one.scenario] for each in best}
-        return [
-            *uniform,
-            *(each for own in alone for each in own),
-            *map(self._result, filter(None, scenarios.values())),
-        ]
+        return uniform + self._apart(base, uniform) if uniform else []
 
-    def _result(self, scenario: Scenario, must_reproduce: bool = False) -> Result:
+    def _apart(self, base: Result, uniform: list[Result]) -> list[Result]:
+        """Each kind of row goes the way that serves an aim best."""
+        (words, numbers), runs = named_parts(base.value), [base, *uniform]
+        # Labels that the code treats alike are one way.
+        ways = list({repr((each.value, each.cells)): each for each in uniform}.values())
+        keys = _foremost(base, uniform)
+        counted = {tuple(each.cells.get(key, 0) for each in runs) for key in base.cells}
+        series = [
+            tuple(named_parts(each.value)[1].get(name, 0) for each in runs)
+            for name in islice(numbers, MOST_NUMBERS)
+        ]
+        is_plain = counted.issuperset(series) and not any(each.weighs_rows for each in runs)
+        if (not numbers and any(each.value != base.value for each in ways)) or len(ways) > MOST_RUNS:
+            return []
+        if is_plain and len(numbers) == 1 and not words:
+            return []
+        kinds = self._kinds(
+            keys, uniform, len(self._doubtful) if is_plain else max(2, MOST_RUNS // len(ways)), not is_plain
+        )
+        if len(kinds) < 2:
+            return []
+        rivals = _rivals(base, keys)
+        aims = [_lead(*pair) for pair in permutations([*rivals, ()], 2) if rivals[0] in pair or numbers]
+        if is_plain:
+            alone = [[_foreseen(base, way, rows, rivals) for way in ways] for rows in kinds]
+        else:
+            alone = [[self._result([(rows, way.scenario[0][1])], False) for way in ways] for rows in kinds]
+            aims += [_number(name, sign) for name in islice(numbers, MOST_NUMBERS) for sign in (1, -1)]
+        best = ([max([base, *own], key=aim) for own in alone] for aim in aims)
+        scenarios = {tuple(map(id, each)): [part for one in each for part in one.scenario] for each in best}
+        together = [self._result(each, False) for each in scenarios.values() if each]
+        return together + [each for own in alone for each in own if not is_plain]
+
+    def _result(self, scenario: Scenario, wants_rows: bool = True) -> Result:
         if time.monotonic() > self._deadline:
             raise TimeoutError
         self._scenario = scenario
         try:
-            value = self._tracer.value() if self._is_traced else self._program.value()
+            value = self._tracer.value(wants_rows) if self._is_traced else self._program.value()
         except Exception:  # as when a label is left with no rows, which turns the answer too
             value = None
-        if must_reproduce and not self._program.reproduces(value):
+        if not scenario and not self._program.reproduces(value):
             raise ValueError("its code gives another value this time")
         cells = {
-            (site, *key): (number, len(rows), np.intersect1d(rows, self._doubtful, assume_unique=True))
+            (site, *key): (number, len(rows), rows[self._is_doubtful(rows)])
             for site, figure in (self._tracer.figures.items() if self._is_traced else ())
             for key, (number, rows) in figure.cells.items()
             if number is not None
@@ -121,13 +142,17 @@ class _Turner:
         members = {key: own for key, (_, _, own) in cells.items()}
         return Result(scenario, comparable(value), numbers, members, weighs_rows)
 
-    def _kinds(self, base: Result, uniform: list[Result], most: int) -> list[np.ndarray]:
+    def _is_doubtful(self, rows: np.ndarray) -> np.ndarray:
+        known = self._doubtful
+        return known.take(known.searchsorted(rows), mode="clip") == rows if len(known) else rows != rows
+
+    def _kinds(
+        self, keys: list[CellKey], uniform: list[Result], most: int, may_differ: bool
+    ) -> list[np.ndarray]:
         """Doubtful rows that land in the same figures, the foremost first. The last kind is the rest."""
-        if len(self._doubtful) <= most and (
-            len(self._labels) > 1 or any(each.weighs_rows for each in uniform)
-        ):
-            return np.split(self._doubtful, len(self._doubtful))
-        places = {key: place for place, key in enumerate(_foremost(base, uniform))}
+        if not keys or (may_differ and len(self._doubtful) <= most):
+            return np.array_split(self._doubtful, min(most, len(self._doubtful)))
+        places = {key: place for place, key in enumerate(keys)}
         landings: dict[int, list[tuple[int, int]]] = {row: [] for row in self._doubtful.tolist()}
         for number, each in enumerate(uniform):
             for key in each.members.keys() & places:
@@ -137,19 +162,18 @@ class _Turner:
         for row, own in landings.items():
             by_landing[tuple(sorted(own))].append(row)
         kinds = [np.array(by_landing[each]) for each in sorted(filter(None, by_landing))]
-        if not places:  # nothing tells which belong together
-            return np.array_split(self._doubtful, min(most, len(self._doubtful)))
         return kinds if len(kinds) <= most else [*kinds[: most - 1], np.concatenate(kinds[most - 1 :])]
 
 
-def _is_settled(base: Result, uniform: list[Result]) -> bool:
-    """A value with no number has been turned already, or the value is one count."""
-    words, numbers = named_parts(base.value)
-    if not numbers:
-        return not uniform or any(each.value != base.value for each in uniform)
-    runs = [base, *uniform]
-    is_a_cell = any(all(each.value == each.cells.get(key, 0) for each in runs) for key in base.cells)
-    return not uniform or (is_a_cell and not words and not any(each.weighs_rows for each in runs))
+def _foreseen(base: Result, way: Result, rows: np.ndarray, keys: list[CellKey]) -> Result:
+    """Counts need no run to tell what these rows do to them."""
+    own = set(rows.tolist())
+
+    def size(result: Result, key: CellKey) -> int:
+        return len(own.intersection(result.members[key].tolist())) if key in result.members else 0
+
+    cells = {key: base.cells.get(key, 0) + size(way, key) - size(base, key) for key in keys}
+    return Result([(rows, way.scenario[0][1])], None, cells, {}, False)
 
 
 def _foremost(base: Result, uniform: list[Result]) -> list[CellKey]:
@@ -169,19 +193,16 @@ def _foremost(base: Result, uniform: list[Result]) -> list[CellKey]:
     )
 
 
-def _aims(base: Result, uniform: list[Result]) -> Iterator[Callable[[Result], float]]:
-    """What to make as large as can be: each number, its opposite, and one figure's lead over a near one."""
+def _rivals(base: Result, keys: list[CellKey]) -> list[CellKey]:
+    """The foremost cell, then those that are near it."""
+    size = base.cells.get(keys[0], 0) if keys else 0
+    near = sorted(keys[1:], key=lambda key: (key[0] != keys[0][0], abs(base.cells.get(key, 0) - size)))
+    return list(dict.fromkeys([*keys[:MOST_RIVALS], *near[:MOST_RIVALS]]))
 
-    def number(name: str, sign: int) -> Callable[[Result], float]:
-        return lambda each: sign * named_parts(each.value)[1].get(name, 0)
 
-    def lead(one: CellKey, other: CellKey) -> Callable[[Result], float]:
-        return lambda each: each.cells.get(one, 0) - each.cells.get(other, 0)
+def _number(name: str, sign: int) -> Aim:
+    return lambda result: sign * named_parts(result.value)[1].get(name, 0)
 
-    for name in islice(named_parts(base.value)[1], MOST_NUMBERS):
-        yield from (number(name, 1), number(name, -1))
-    if keys := _foremost(base, uniform):
-        size = base.cells.get(keys[0], 0)
-        near = sorted(keys[1:], key=lambda key: (key[0] != keys[0][0], abs(base.cells.get(key, 0) - size)))
-        rivals = dict.fromkeys([*keys[:MOST_RIVALS], *near[:MOST_RIVALS]])
-        yield from (lead(*pair) for pair in permutations([*rivals, ()], 2))
+
+def _lead(one: CellKey, other: CellKey) -> Aim:
+    return lambda result: result.cells.get(one, 0) - result.cells.get(other, 0)

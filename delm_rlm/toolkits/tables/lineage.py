@@ -5,6 +5,7 @@ hold those rows of the input. Whatever call turns such a table into numbers has 
 """
 
 import ast
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,11 +21,14 @@ from delm_rlm.core.in_kernel import ASIDES
 from delm_rlm.core.in_kernel.input import DATA
 from delm_rlm.core.in_kernel.ledger.seen import TABLES, is_number, source_of
 from delm_rlm.core.in_kernel.rerun import Program, Spec, report
+from delm_rlm.toolkits.tables.kernel import parse
 
 MOST_FIGURES, MOST_CELLS = 12, 2000
 _ROW_BITS = 47
 _CALL, _SIZE = "_traced_call_", "_traced_size_"
 _GROUPS = (pd.api.typing.DataFrameGroupBy, pd.api.typing.SeriesGroupBy, pd.api.typing.Resampler)
+_SLOW_SECONDS = 0.001
+_kept: dict[tuple[str, int], Any] = {}
 Key = tuple[Any, ...]
 Cell = tuple[float, np.ndarray]
 """A number, and the index of its rows."""
@@ -61,9 +65,12 @@ class Tracer:
         self._compiled: dict[str, CodeType] = {}
         self.figures: dict[tuple[int, int], Figure] = {}
         """Of the latest run, by the call's site and its turn there."""
+        self.is_as_judged = self._wants_rows = True
+        """Whoever changes a label in a run says so here."""
+        self._calls = 0
 
-    def value(self) -> Any:
-        self.figures = {}
+    def value(self, wants_rows: bool = True) -> Any:
+        self.figures, self.is_as_judged, self._wants_rows = {}, True, wants_rows
         return self._program.value(_marked_index, self._compile, {_CALL: self._call, _SIZE: self._size})
 
     def reproduces(self) -> bool:
@@ -73,6 +80,7 @@ class Tracer:
         return False
 
     def _compile(self, code: str) -> CodeType:
+        self._calls = 0
         if code not in self._compiled:
             tree = ast.fix_missing_locations(_Rewriter(self._sites).visit(ast.parse(code)))
             self._compiled[code] = compile(tree, "<cell>", "exec")
@@ -81,17 +89,43 @@ class Tracer:
     def _call(self, site: int, loop: Callable[[], Key], function: Any, /, *given: Any, **named: Any) -> Any:
         operands = [getattr(function, "__self__", None), *given, *named.values()]
         subject = next((each for each in operands if isinstance(each, (*TABLES, *_GROUPS))), None)
-        if subject is None or self._depth:  # a function that pandas calls for each group is part of that call
+        if self._depth:  # a function that pandas calls for each group is part of that call
             return function(*given, **named)
+        if subject is None and function is not parse and not _is_of_pandas(function):
+            return function(*given, **named)
+        result = self._result(function, given, named)
+        with suppress(Exception):  # what cannot be traced is no figure
+            if getattr(function, "__name__", "") in ("merge", "reset_index"):
+                return _with_its_rows(result, function.__name__, operands, named)
+            self._note(site, loop, subject, operands, result)
+        return result
+
+    def _result(self, function: Any, given: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        """An answer runs many times, and answers share statements, so a slow one's table is made once."""
+        self._calls += 1
+        step, since = (self._program.trail, self._calls), time.monotonic()
+        is_pure = function is parse or _is_of_pandas(function)
+        may_keep = (
+            self.is_as_judged
+            and is_pure
+            and getattr(function, "__name__", "pop") != "pop"
+            and "inplace" not in named
+        )
+        if may_keep and step in _kept:
+            return _kept[step].copy(deep=False)
         self._depth += 1
         try:
             result = function(*given, **named)
         finally:
             self._depth -= 1
-        with suppress(Exception):  # what cannot be traced is no figure
-            if getattr(function, "__name__", "") in ("merge", "reset_index"):
-                return _with_its_rows(result, function.__name__, operands, named)
-            self._note(site, loop, subject, operands, result)
+        is_slow = time.monotonic() > since + _SLOW_SECONDS
+        if (
+            may_keep
+            and is_slow
+            and isinstance(result, TABLES)
+            and not any(map(callable, [*given, *named.values()]))
+        ):
+            _kept[step] = result.copy(deep=False)
         return result
 
     def _size(self, site: int, loop: Callable[[], Key], table: Any, name: str) -> Any:
@@ -107,9 +141,12 @@ class Tracer:
         if not _is_marked(table.index) or len(self.figures) > MOST_CELLS:
             return
         if is_number(result):
-            names, cells = list[str](), {(): _cell(result, table, np.arange(len(table)))}
+            names, cells = (
+                list[str](),
+                {(): _cell(result, table, table.index.to_numpy(np.int64), np.arange(len(table)))},
+            )
         else:
-            names, cells = _by_key(subject, table, operands, result)
+            names, cells = _by_key(subject, table, operands, result, self._wants_rows)
         if not 0 < len(cells) <= MOST_CELLS:
             return
         code, variables = self._sites[site]
@@ -121,6 +158,10 @@ class Tracer:
         if not turn or self.figures[site, turn - 1].cells.keys() & keyed:
             self.figures[site, (turn := turn + 1) - 1] = Figure(code, [*passed, *names])
         self.figures[site, turn - 1].cells |= keyed
+
+
+def _is_of_pandas(function: Any) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("pandas")
 
 
 def _marked_index(table: int, size: int) -> pd.Index:
@@ -135,16 +176,19 @@ def _is_marked(index: pd.Index) -> bool:
     return any(first in each and last in each for each in marks)
 
 
-def _cell(number: Any, table: Any, at: np.ndarray) -> Cell:
+def _cell(number: Any, table: Any, index: np.ndarray, at: np.ndarray) -> Cell:
     """A sum or a share of truths comes from the true ones, and any other from the values that are there."""
-    if table.ndim == 1 and number != len(at):
+    if isinstance(table, pd.Series) and number != len(at):
         column = table.iloc[at]
         is_truth = pd.api.types.is_bool_dtype(column)
         at = at[(column.fillna(False) if is_truth else column.notna()).to_numpy(bool)]
-    return values.plain(number), np.unique(table.index.to_numpy(np.int64)[at])
+    rows = index[at]
+    return values.plain(number), rows if (rows[1:] > rows[:-1]).all() else np.unique(rows)
 
 
-def _by_key(subject: Any, table: Any, operands: list[Any], result: Any) -> tuple[list[str], dict[Key, Cell]]:
+def _by_key(
+    subject: Any, table: Any, operands: list[Any], result: Any, wants_rows: bool
+) -> tuple[list[str], dict[Key, Cell]]:
     """The cells of a result whose keys are values that the rows have."""
     result = pd.Series(dict(result)) if isinstance(result, Mapping) else result
     if not isinstance(result, TABLES) or len(result) > MOST_CELLS or _is_marked(result.index):
@@ -157,6 +201,12 @@ def _by_key(subject: Any, table: Any, operands: list[Any], result: Any) -> tuple
     if result.ndim == 2:
         axes += list(result.columns.names)
         numbers = {(*_as_key(k), *_as_key(c)): n for c, column in result.items() for k, n in column.items()}
+    if not wants_rows:
+        return [], {
+            key: (number, np.arange(0))
+            for key, number in numbers.items()
+            if is_number(number) and number == number
+        }
     if is_grouped:
         groups = {_as_key(key): np.asarray(at) for key, at in subject.indices.items()}
         if result.index.nlevels > len(next(iter(groups))):  # each group's values have been counted
@@ -169,12 +219,12 @@ def _by_key(subject: Any, table: Any, operands: list[Any], result: Any) -> tuple
     else:
         given = [each for each in operands if isinstance(each, pd.Series) and each.index.equals(table.index)]
         groups = _groups(given[: len(axes)] if len(given) >= len(axes) else _named(table, axes))
-    width, cells = len(next(iter(groups))), {}
+    width, cells, index = len(next(iter(groups))), {}, table.index.to_numpy(np.int64)
     for key, number in numbers.items():
         if is_number(number) and pd.notna(number) and (key[:width] in groups or not number):
             column = table[key[-1]] if len(key) > width and table.ndim == 2 and key[-1] in table else table
             at = groups.get(key[:width], np.arange(0))
-            cells[key] = _cell(number, column if is_grouped else pd.DataFrame(index=table.index), at)
+            cells[key] = _cell(number, column if is_grouped else None, index, at)
     return [str(name or "") for name in axes], cells
 
 
