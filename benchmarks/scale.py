@@ -3,6 +3,7 @@
     python benchmarks/scale.py [--rows 1000000] [--log-megabytes 1000]
 
 Each trial is a new process with an empty store; the stand-in is served from this one. Every count is checked.
+About one label in 100 is doubtful, so that `ask` works out a range.
 Memory is the peak PSS of the process tree (Linux). Replay and probes are given as shares of the time.
 """
 
@@ -13,6 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from harness import Measured, at_most, environment, header, measure, row, write_log
 
@@ -56,9 +58,12 @@ def trial(command: str, path: str) -> None:
 
 def run(command: str, name: str, path: Path, count: int) -> tuple[Measured, int]:
     from endpoint import Endpoint
-    from scripted import LABELS, Model
+    from scripted import LABELS, Model, numbered, rows_of, topic
 
     model = Model()
+    model.label = lambda request: numbered(
+        topic(text) + "?" * (crc32(text.encode()) % 100 == 0) for text in rows_of(request)
+    )
     model.plan("tickets", f"answer(int((label(rows.body, {LABELS!r}) == 'bug').sum()))")
     model.plan(
         "errors",

@@ -1,5 +1,6 @@
 """The user's check of a run's labels. It needs only the store: no input, and no endpoint."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -20,8 +21,9 @@ from delm_rlm.tally.result import Tally
 from delm_rlm.toolkits.semantic.checked import Checks, Drawn
 from delm_rlm.toolkits.semantic.evidence import scopes
 from delm_rlm.toolkits.semantic.judgements import USER
+from delm_rlm.toolkits.semantic.label_files import LabelFile, row_id
 from delm_rlm.toolkits.semantic.labellers import corrections
-from delm_rlm.toolkits.semantic.stored_definitions import stored_definitions
+from delm_rlm.toolkits.semantic.stored_definitions import with_id
 from delm_rlm.toolkits.semantic.texts import Row
 
 MOST_ROWS = 100_000
@@ -37,30 +39,23 @@ class Checking:
     @staticmethod
     def of(store: Store, run: str | None, definition: str = "", input: str | None = None) -> "Checking":
         """`definition` is the start of its id or name. Without `run`, the latest that has such labels."""
-        candidates = [runs.find(store, run)] if run else runs.latest_first(store)
-        for each in candidates:
-            is_trial = (each.request.plan or {}).get("only") is not None
-            if (run or (input in (None, each.input) and not is_trial)) and (
-                found := _labelled_in(store, each, definition)
-            ):
-                if len(found) > 1:
-                    named = "; ".join(
-                        f"{c.checks.definition.name} ({', '.join(c.labels[:5])})" for c in found
-                    )
-                    raise InputError(
-                        f"Run {each.id} has several sets of labels. Pick one with --definition: {named}."
-                    )
+        recent = (each for each in runs.latest_first(store) if input in (None, each.input))
+        whole = (each for each in recent if (each.request.plan or {}).get("only") is None)  # no trial
+        for each in [runs.find(store, run)] if run else whole:
+            found = _labelled_in(store, each, definition)
+            if len(found) > 1:
+                named = "; ".join(f"{c.checks.definition.name} ({', '.join(c.labels[:5])})" for c in found)
+                raise InputError(
+                    f"Run {each.id} has several sets of labels. Pick one with --definition: {named}."
+                )
+            if found:
                 return found[0]
-        which = "those labels" if definition else "labels to check"
-        raise InputError(
-            f"Run {candidates[0].id} has no {which}."
-            if run
-            else f"No run in the store at {store.folder} has {which}."
-        )
+        where = f"run {run}" if run else f"the store at {store.folder}"
+        raise InputError(f"There are no {'such ' * bool(definition)}labels to check in {where}.")
 
     @staticmethod
     def for_file(
-        store: Store, run: str | None, definition: str, file: corrections.LabelFile, input: str | None = None
+        store: Store, run: str | None, definition: str, file: LabelFile, input: str | None = None
     ) -> "Checking":
         """Those that the file was written under, unless the user names a run that lacks them."""
         try:
@@ -91,9 +86,13 @@ class Checking:
         """Blind: nothing in it tells of the model's labels."""
         if out is not None:
             output.check_target(out, self.run.request.paths)
+            if Path(out).exists() and not _is_a_sample(out):
+                raise InputError(
+                    f"{out} is no sample, and is not written over. To test its labels, use --labelled."
+                )
             corrections.protect_edits(Path(out), self.checks.board, "--labelled")
         rows = [
-            (corrections.row_id(at, self.checks.definition, key, ""), before, text, after, "")
+            (row_id(at, self.checks.definition, key, ""), before, text, after, "")
             for at, (key, text), before, after in self.draw(size)
         ]
         table = pd.DataFrame(rows, columns=["row_id", "before", "text", "after", "label"])
@@ -108,7 +107,7 @@ class Checking:
         stored.add(USER, new)
         self.checks.note_labelled([key for (key, _), _ in labelled], is_blind)
 
-    def take(self, file: corrections.LabelFile) -> dict[str, Any]:
+    def take(self, file: LabelFile) -> dict[str, Any]:
         """The labels of a sample, or of any other rows of this run."""
         texts = dict(self._texts())
         rows = file.rows(self.checks.definition, texts.items(), self._columns)
@@ -130,7 +129,7 @@ class Checking:
             )
         return found | {"ignored": file.size(self.checks.definition) - sum(row.key in texts for row in rows)}
 
-    def correct(self, file: corrections.LabelFile) -> str:
+    def correct(self, file: LabelFile) -> str:
         return corrections.apply(self.checks.board, self.checks.definition, file, self._texts, self._columns)
 
     @property
@@ -150,22 +149,21 @@ class Checking:
         return found and {"run": self.run.id, "model_counts": said} | with_groups(found, self.tally)
 
 
+def _is_a_sample(path: str | PathLike[str]) -> bool:
+    with suppress(InputError):
+        file = LabelFile.read(Path(path))
+        return file.prefix is not None and all(row.is_blind for row in file.rows())
+    return False
+
+
 def _labelled_in(store: Store, run: StoredRun, wanted: str) -> list[Checking]:
     board = Board(store, run)
     answers = [answer for answer in read_answers(board)[0] if answer.entry]
     bases = [board.context.basis(answer.entry) for answer in answers if answer.entry]
-    whole, definitions = (
-        Basis([], [each for basis in bases for each in basis.evidence], 0),
-        stored_definitions(board),
-    )
-    found = {}
+    whole, found = Basis([], [each for basis in bases for each in basis.evidence], 0), {}
     for scope in sorted(scopes(whole), key=lambda scope: scope.judged):
-        definition = definitions[scope.definition].definition
-        if (
-            definition.kind == "labels"
-            and scope.judged
-            and definition.id.startswith(wanted.removeprefix("labels_"))
-        ):
+        is_wanted = scope.judged and scope.definition.startswith(wanted.removeprefix("labels_"))
+        if is_wanted and (definition := with_id(store, scope.definition)) and definition.kind == "labels":
             plan = run.request.plan and Plan.from_spec(run.request.plan)
             tally = Tally.of(answers[0], plan, bases[0]) if plan else None
             found[definition.id] = Checking(Checks(board, definition, scope), tally)

@@ -18,7 +18,7 @@ from delm_rlm.toolkits.semantic.checked import Checks
 from delm_rlm.toolkits.semantic.codebook import Codebook
 from delm_rlm.toolkits.semantic.definition import Definition
 from delm_rlm.toolkits.semantic.evidence import BY_USER, DOUBTFUL, Chosen, Scope, scopes
-from delm_rlm.toolkits.semantic.stored_definitions import stored_definitions
+from delm_rlm.toolkits.semantic.stored_definitions import with_id
 from delm_rlm.toolkits.semantic.sway import Sway
 from delm_rlm.toolkits.tables.evidence import Figures
 
@@ -126,9 +126,9 @@ def _fill(answer: Answer[Any], board: Board, entry: Entry) -> list[np.ndarray]:
     answer.quotes = list(dict.fromkeys(quote for each in basis.entries for quote in each.quotes))
     judged = scopes(basis)
     answer.audits = [audit for each in judged for audit in Audits(board, each.definition).behind(each)]
-    definitions = stored_definitions(board) if judged else {}
     for scope in judged:
-        _add_labels(answer, board, definitions[scope.definition].definition, scope)
+        if definition := with_id(board.store, scope.definition):
+            _add_labels(answer, board, definition, scope)
     own = board.context.basis_of([entry], board.context.evidence([entry]) if entry.cells else [])
     answer.figures = own.of(Figures)
     answer.why_these_rows = [each.why for each in own.of(Chosen)]

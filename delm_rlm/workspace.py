@@ -217,7 +217,7 @@ class AsyncWorkspace:
     ) -> dict[str, Any]:
         """How often the model agrees with your labels and, if they are a `sample`, the corrected counts."""
         from delm_rlm.checking import Checking
-        from delm_rlm.toolkits.semantic.labellers.corrections import LabelFile
+        from delm_rlm.toolkits.semantic.label_files import LabelFile
 
         async def taken(engine: Engine, file: LabelFile) -> dict[str, Any]:
             return Checking.for_file(engine.store, run, definition, file, engine.input.digest).take(file)

@@ -41,7 +41,7 @@ def check(
         raise InputError("Give only one of --sample, --labelled and --corrections.")
     with opened(settings) as store:
         from delm_rlm.checking import Checking
-        from delm_rlm.toolkits.semantic.labellers.corrections import LabelFile
+        from delm_rlm.toolkits.semantic.label_files import LabelFile
 
         file = LabelFile.read(given) if (given := labelled or corrections) else None
         checking = (

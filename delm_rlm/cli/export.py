@@ -86,10 +86,8 @@ def _save_codebooks(settings: dict[str, Any], run: str | None, path: Path) -> No
             raise InputError(f"Run {report.run.id} had no rows judged, so it has no labels to save.")
         for number, book in enumerate(books.values(), 1):
             saved = book.save(path if number == 1 else path.with_stem(f"{path.stem}-{number}"))
-            planned = (
-                None if report.tally is None else report.tally.plan.definition
-            )  # less, for the local model
-            note_use(report.board, saved.path, planned or book.definition)
+            planned = [] if report.tally is None else [report.tally.plan.definition]
+            note_use(report.board, saved.path, book.definition, *filter(None, planned))
             complain(f"Wrote {saved.path}: {one_line(', '.join(book.order), 200)}")
 
 

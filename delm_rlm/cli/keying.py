@@ -24,13 +24,8 @@ def ask_for_labels(checking: Checking, size: int) -> None:
     codes = KEYS if len(labels) <= len(KEYS) else [f"{n:0{digits}}" for n in range(1, len(labels) + 1)]
     keys, terms = dict(zip(codes, labels, strict=False)), checking.checks.definition.terms
     width = get_terminal_size().columns - 1
-    complain(
-        "\n".join(
-            filter(
-                None, [checking.checks.definition.instruction, *(f"{n}: {d}" for n, d in terms.items() if d)]
-            )
-        )
-    )
+    described = (f"{name}: {about}" for name, about in terms.items() if about)
+    complain("\n".join([checking.checks.definition.instruction, *described]).strip())
     choices = "  ".join(f"[{key}]\N{NO-BREAK SPACE}{one_line(label)}" for key, label in keys.items())
     with suppress(KeyboardInterrupt, EOFError):
         while at < len(rows):

@@ -106,6 +106,7 @@ class Notebook:
     async def rerun(self, module: str, entries: list[dict[str, Any]], digest: str) -> Message | None:
         """What that module's `run` reports of an answer. The kernel is then fit only for more reruns."""
         self.trace.step, self.trace.probed, self.trace.reported = Step(0, ""), Probed(), None
+        await self._trusted(await self.warm(), "release_tables(globals())")
         await self._trusted(await self.warm(), f"run{entries, digest!r}", module)
         return self.trace.reported
 

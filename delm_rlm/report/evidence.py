@@ -21,7 +21,7 @@ from delm_rlm.tally.reading import places_of
 from delm_rlm.tally.recording import rows_of
 from delm_rlm.tally.result import Tally
 from delm_rlm.toolkits.semantic.evidence import scopes
-from delm_rlm.toolkits.semantic.stored_definitions import stored_definitions
+from delm_rlm.toolkits.semantic.stored_definitions import with_id
 
 MOST_FIGURES, MOST_ROWS_IN_SUBSETS = 12, 1_500_000
 
@@ -59,7 +59,6 @@ class Behind:
 class Evidence:
     def __init__(self, report: Report, lists: RowLists) -> None:
         self._report, self.lists, self._room = report, lists, MOST_ROWS_IN_SUBSETS
-        self._definitions = stored_definitions(report.board)
         self._browsers: list[Browser] = []
         self.behind = [self._behind(answer) for answer in report.answers]
         browsers = [
@@ -76,9 +75,9 @@ class Evidence:
         if frame is not None:
             judged = [replace(scope, rows=frame.index.to_numpy()) for scope in judged[:1]]
         labellings = [
-            Labelled.read(report, scope, self._definitions[scope.definition].definition)
+            Labelled.read(report, scope, definition)
             for scope in judged
-            if scope.definition in self._definitions
+            if (definition := with_id(report.store, scope.definition))
         ]
         behind = Behind(reasons=list(dict.fromkeys(filter(None, map(self._reason, labellings)))))
         if tally is None:

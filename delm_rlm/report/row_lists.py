@@ -14,7 +14,7 @@ from delm_rlm.report.labelled import Labelled
 from delm_rlm.report.own_columns import OwnColumns, spelled
 from delm_rlm.toolkits.semantic.definition import flatten
 from delm_rlm.toolkits.semantic.judgements import by_id
-from delm_rlm.toolkits.semantic.labellers.corrections import row_id
+from delm_rlm.toolkits.semantic.label_files import row_id
 
 MOST_ROWS, MOST_ROWS_IN_LISTS, MOST_CELLS = 100_000, 400_000, 1_000_000
 MOST_CHARS, LONGEST_TEXT, SHORTEST_CUT = 20_000_000, 2000, 40

@@ -11,7 +11,7 @@ from delm_rlm.tally.counting import LABEL, STATE
 from delm_rlm.tally.plan import Plan
 from delm_rlm.tally.selecting import RECORD, Selector
 from delm_rlm.toolkits.semantic.definition import Definition
-from delm_rlm.toolkits.semantic.labellers.corrections import ADDED_COLUMNS, column_prefix, row_id
+from delm_rlm.toolkits.semantic.label_files import ADDED_COLUMNS, column_prefix, row_id
 from delm_rlm.toolkits.semantic.texts import Texts
 
 

@@ -9,7 +9,7 @@ from delm_rlm.inputs import Source
 from delm_rlm.settings import LOCAL
 from delm_rlm.tally.plan import Plan
 from delm_rlm.toolkits.semantic.codebook import Codebook
-from delm_rlm.toolkits.semantic.labellers.corrections import LabelFile
+from delm_rlm.toolkits.semantic.label_files import LabelFile
 from delm_rlm.toolkits.semantic.labellers.embedded import MIN_EXAMPLES, EmbeddedLabeller
 
 

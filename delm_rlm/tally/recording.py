@@ -15,8 +15,8 @@ from delm_rlm.tally.plan import Plan
 from delm_rlm.tally.selecting import Selector
 from delm_rlm.toolkits.semantic import themes, versions
 from delm_rlm.toolkits.semantic.evidence import Judged
+from delm_rlm.toolkits.semantic.label_files import LabelFile
 from delm_rlm.toolkits.semantic.labellers import Labeller, corrections
-from delm_rlm.toolkits.semantic.labellers.corrections import LabelFile
 from delm_rlm.toolkits.semantic.labelling import Labelled, Labelling, Labellings
 from delm_rlm.toolkits.semantic.stored_definitions import store_definition
 from delm_rlm.toolkits.semantic.texts import Asked

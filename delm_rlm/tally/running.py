@@ -26,7 +26,8 @@ from delm_rlm.tally.reading import read_tally
 from delm_rlm.tally.result import Tally
 from delm_rlm.tally.selecting import Selector
 from delm_rlm.toolkits.semantic import versions
-from delm_rlm.toolkits.semantic.labellers.corrections import LabelFile, protect_edits
+from delm_rlm.toolkits.semantic.label_files import LabelFile
+from delm_rlm.toolkits.semantic.labellers.corrections import protect_edits
 from delm_rlm.toolkits.semantic.labelling import Labelling
 
 Out = str | PathLike[str] | None
@@ -49,7 +50,8 @@ async def count(
     if order.notice:
         board.record.notify(order.notice)
     if order.codebook and plan.definition:
-        versions.note_use(board, order.codebook.path, plan.definition, is_trial=plan.only is not None)
+        held = order.codebook.definition, plan.definition  # the local model's has no instruction or examples
+        versions.note_use(board, order.codebook.path, *held, is_trial=plan.only is not None)
     if corrections:
         if not labelling:
             raise InputError("--corrections needs the same labels as the tally that wrote the file.")

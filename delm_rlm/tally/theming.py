@@ -90,11 +90,8 @@ def _examples(board: Board, tally: Tally) -> dict[str, list[str]]:
     assert tally.answer.entry
     (scope,) = scopes(board.context.basis(tally.answer.entry))
     labels = recording.rows_of(board, tally.answer.entry)[LABEL].to_numpy()
-    is_sure, random, found = (
-        (scope.judgements > BLANK) & (scope.standings != DOUBTFUL),
-        np.random.default_rng(0),
-        {},
-    )
+    is_sure = (scope.judgements > BLANK) & (scope.standings != DOUBTFUL)
+    random, found = np.random.default_rng(0), {}
     for name in tally.plan.order:
         ids = random.permutation(np.unique(scope.judgements[is_sure & (labels == name)]))[:EXAMPLES]
         found[name] = [row["text"] for row in by_id(board.store, ids)]

@@ -81,7 +81,10 @@ def test_a_file_that_was_not_drawn_gives_accuracy_only(model, workspace, tmp_pat
     ws.tally("body", LABELS, out=tmp_path / "out.csv")
     ws.sample()
     gold = pd.DataFrame({"message": tickets().body, "intent": tickets().body.map(topic)})
-    found = ws.check(gold)
+    gold.to_csv(path := tmp_path / "gold.csv", index=False)
+    with pytest.raises(InputError, match="not written over"):
+        ws.sample(out=path)
+    found = ws.check(path)
     assert (found["checked"], found["accuracy"], found["counts"]) == (120, 106 / 120, None)
     assert ws.tally("body", LABELS).counts["billing"] == 40
     with pytest.raises(InputError, match="shows the model's labels"):

@@ -166,6 +166,17 @@ def test_themes_with_no_codebook_go_on_under_their_names(model, workspace, tmp_p
     assert (found.counts["bug"], model.rows_sent().total(), model.of("themes")) == (100, 180, [])
 
 
+def test_a_result_keeps_its_labels_when_an_earlier_version_of_its_file_is_forgotten(
+    model, workspace, cli, tmp_path
+):
+    runs = []
+    for size in (30, 60):
+        tickets(size).to_csv(path := tmp_path / "growing.csv", index=False)
+        runs.append(workspace(path).tally("body", LABELS).run)
+    cli("forget", "--run", runs[0])
+    assert len(workspace(path).sample(runs[1])) == 60
+
+
 def test_labels_that_are_numbers_may_have_decimals(model, workspace):
     model.label = lambda request: numbered("label: 1" for _ in rows_of(request))
     mine = pd.DataFrame({"text": tickets().body[:2], "label": [2, None]})

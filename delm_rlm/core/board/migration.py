@@ -36,6 +36,7 @@ _STATEMENTS = (
         id INTEGER PRIMARY KEY, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, workspace TEXT NOT NULL,
         definition TEXT NOT NULL, model TEXT NOT NULL, population BLOB NOT NULL, drawn BLOB NOT NULL,
         labelled BLOB NOT NULL)""",
+    "CREATE INDEX judgements_by_user ON judgements (definition) WHERE model = '<user>'",
     *(f"ALTER TABLE audits ADD COLUMN {name} BLOB" for name in ("population", "sample", "disputed")),
     "UPDATE runs SET result = json_set(result, '$.format', 1) WHERE finished",
     # What their tools gave cannot be checked, since the arguments were not kept.

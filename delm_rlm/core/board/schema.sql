@@ -90,6 +90,7 @@ CREATE TABLE judgements (
     text TEXT NOT NULL, value TEXT NOT NULL, doubt INTEGER NOT NULL, run TEXT NOT NULL, workspace TEXT NOT NULL
 );
 CREATE INDEX judgements_by_definition ON judgements (definition);
+CREATE INDEX judgements_by_user ON judgements (definition) WHERE model = '<user>';
 
 -- Rows that a run is having judged now. A claim lasts while the lock of its name is held.
 CREATE TABLE claims (

@@ -141,6 +141,12 @@ def start_namespace(namespace: dict[str, Any]) -> None:
     namespace.pop("tables", None)
 
 
+def release_tables(namespace: dict[str, Any]) -> None:
+    """Before they are made again, so that a large input is not held twice."""
+    for name in [name for name, value in namespace.items() if isinstance(value, pd.DataFrame | pd.Series)]:
+        del namespace[name]
+
+
 def _with_added_columns(rows: pd.DataFrame, left: Any) -> pd.DataFrame:
     fresh = rows.copy(deep=False)
     if isinstance(left, pd.DataFrame) and left.index.is_(rows.index) and left.columns.is_unique:

@@ -62,6 +62,7 @@ class Checks:
         self.board, self.definition, self._scope = board, definition, scope
         self._key = board.run.scope | {"definition": definition.id, "model": board.run.settings.sub}
         self._is_judged, self._names = scope.judgements > BLANK, list(definition.terms)
+        self._read: dict[int, np.ndarray] = {}
 
     @cached_property
     def judgements(self) -> Judgements:
@@ -80,12 +81,13 @@ class Checks:
     def _labels(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """By judged row: the model's label, its doubt, and the user's label. -1 stands for no label."""
         codes, stored = {name: code for code, name in enumerate(self._names)}, self.judgements.caught_up()
-        found = np.zeros((len(self._texts[1]), 3), int)
-        for at, key in enumerate(self._texts[1]):
-            said, doubt = stored.by_model(key) or ("", False)
-            found[at] = codes.get(said, -1), doubt, codes.get(stored.by(USER, key) or "", -1)
-        said, doubtful, truth = found[self._texts[2]].T
-        return said, doubtful.astype(bool), truth
+        if stored.newest not in self._read:
+            self._read = {stored.newest: np.zeros((len(self._texts[1]), 3), int)}
+            for row, key in zip(self._read[stored.newest], self._texts[1], strict=True):
+                said, doubt = stored.by_model(key) or ("", False)
+                row[:] = codes.get(said, -1), doubt, codes.get(stored.by(USER, key) or "", -1)
+        labels, doubtful, truth = self._read[stored.newest][self._texts[2]].T
+        return labels, doubtful.astype(bool), truth
 
     def rows(self, chosen: np.ndarray | None = None) -> list[tuple[int, Row]]:
         """Positions in the input, with texts: of the judged rows at these places, or of all."""

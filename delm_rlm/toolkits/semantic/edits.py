@@ -31,12 +31,12 @@ class UsersLabel:
 
 def users_labels(board: Board, definitions: Iterable[Definition]) -> dict[bytes, UsersLabel]:
     """The latest for each text, under any of these."""
-    query = "SELECT id, text_hash, text, value FROM judgements WHERE definition = :id AND model = :user"
+    query = f"SELECT id, text_hash, text, value FROM judgements WHERE definition = :id AND model = '{USER}'"
     found = [
         UsersLabel(id, (key, text), label, each)
         for each in definitions
         for id, key, text, label in board.store.run(
-            f"{query} AND {UNLESS_FRESH}", board.run.scope | {"id": each.id, "user": USER}
+            f"{query} AND {UNLESS_FRESH}", board.run.scope | {"id": each.id}
         )
     ]
     return {each.row[0]: each for each in sorted(found, key=lambda each: each.id)}

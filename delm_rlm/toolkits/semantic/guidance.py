@@ -18,8 +18,8 @@ from delm_rlm.toolkits.semantic.codebook import Codebook, Given, opened
 from delm_rlm.toolkits.semantic.definition import Definition
 from delm_rlm.toolkits.semantic.evidence import Judged
 from delm_rlm.toolkits.semantic.judgements import Judgements
+from delm_rlm.toolkits.semantic.label_files import LabelFile
 from delm_rlm.toolkits.semantic.labellers import corrections as correcting
-from delm_rlm.toolkits.semantic.labellers.corrections import LabelFile
 from delm_rlm.toolkits.semantic.stored_definitions import store_definition, stored_definitions, with_id
 from delm_rlm.toolkits.semantic.texts import Asked, Row, Texts
 from delm_rlm.toolkits.semantic.themes import OTHER

@@ -48,8 +48,10 @@ def with_id(store: Store, start: str) -> Definition | None:
 
 
 def store_definition(board: Board, definition: Definition, asked: Asked, borrowed: list[str]) -> None:
+    """Once for each input, since any of them may be forgotten."""
+    query = f"SELECT 1 FROM definitions WHERE id = :id AND input = :input AND {UNLESS_FRESH}"
     with board.store.transaction():
-        if definition.id not in stored_definitions(board):
+        if not board.store.scalar(query, board.run.scope | {"id": definition.id}):
             board.store.insert(
                 "definitions",
                 **{column: board.run.scope[column] for column in ("run", "input", "location", "workspace")},

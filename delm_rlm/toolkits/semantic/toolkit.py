@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Annotated
 
 import pyarrow as pa
@@ -22,16 +22,15 @@ from delm_rlm.core.run import Run
 from delm_rlm.core.toolkit import Examined, Handler, KernelNames, Toolkit
 from delm_rlm.core.trace import Step, Trace
 from delm_rlm.toolkits.semantic import checks, operators
-from delm_rlm.toolkits.semantic.borrowed import borrowed, found_in
+from delm_rlm.toolkits.semantic.borrowed import borrowed
 from delm_rlm.toolkits.semantic.definition import Definition
 from delm_rlm.toolkits.semantic.evidence import DOUBTFUL, Chosen, Judged, scopes
-from delm_rlm.toolkits.semantic.guidance import Preferred
 from delm_rlm.toolkits.semantic.job import Job
 from delm_rlm.toolkits.semantic.kernel import OTHER_LABELS
 from delm_rlm.toolkits.semantic.labelling import Labelled, Labelling, Labellings
 from delm_rlm.toolkits.semantic.neighbours import MOST_NEIGHBOURS
+from delm_rlm.toolkits.semantic.offering import Offering
 from delm_rlm.toolkits.semantic.stored_definitions import (
-    StoredDefinition,
     definition_line,
     store_definition,
     stored_definitions,
@@ -44,7 +43,7 @@ from delm_rlm.toolkits.tables.evidence import Figures, Parsed
 
 class SemanticToolkit(Toolkit):
     def __init__(self, run: Run, gate: Gate) -> None:
-        self._run, self._labelling = run, Labellings(run)
+        self._run, self._labelling, self._offering = run, Labellings(run), Offering(run)
         self._themes: dict[str, str] = {}
         """The name of the latest definition that was found, by what it is about."""
         self._incomplete: dict[tuple[str, str], list[Step]] = {}
@@ -95,7 +94,7 @@ class SemanticToolkit(Toolkit):
         kind = next((each.kind for each in operators.installed().values() if each.name == name), None)
         if not kind or keyword not in (None, kind):
             raise CallError(f"{name} has no argument {keyword!r}")
-        definition = self._definition(trace, kind, terms, instruction, asked := Asked(texts, neighbours))
+        definition = self._offering.chosen(trace, kind, terms, instruction, asked := Asked(texts, neighbours))
         labelled = await self._labelled(trace, labelling := self._labelling(definition), asked)
         if trace.probed is None and (len(texts) or not sampled):
             table, located, cut_to = checks.locate(self._run.input, rows, texts)
@@ -160,83 +159,8 @@ class SemanticToolkit(Toolkit):
         self._themes[about] = name
         return Message(name)
 
-    def _definition(
-        self,
-        trace: Trace,
-        kind: str,
-        terms: str | list[str] | dict[str, str],
-        instruction: str,
-        asked: Asked,
-    ) -> Definition:
-        stored = stored_definitions(self._run.board)
-        examples = None
-        if isinstance(terms, str):
-            named = {s.definition.name: s.definition for s in stored.values() if s.definition.kind == kind}
-            if terms not in named:
-                raise CallError(
-                    f"no {kind} are defined as {terms!r}; give a list or dict, or one of {list(named)}"
-                )
-            chosen = named[terms]
-            terms, instruction, examples = chosen.terms, instruction or chosen.instruction, chosen.examples
-        definition = operators.define(kind, terms, instruction, examples).definition
-        if (
-            trace.has_model
-            and (rival := self._preferred.rival_of(definition))
-            and definition.id not in trace.shown
-        ):
-            trace.shown[definition.id] = ""
-            raise CallError(
-                f'the user has a codebook for these labels: pass "{rival.name}" in their place. '
-                "If it is about something else, repeat your call"
-            )
-        if trace.mode == "replay" or definition.id in stored:
-            return definition
-        if trace.has_model:
-            for other in (each.definition for each in self._unseen(trace)):
-                if other.terms.keys() == definition.terms.keys():
-                    trace.shown[other.name] = ""
-                    raise CallError(
-                        f"a peer has just made the {definition_line(other)}. "
-                        "If it fits your question, pass its name instead, for free; if not, repeat your call"
-                    )
-            trace.shown[definition.name] = ""
-        phrases = borrowed(definition, self._run.input, self._run.board.record.turns())
-        store_definition(self._run.board, definition, asked, phrases)
-        return definition
-
-    def _unseen(self, trace: Trace) -> list[StoredDefinition]:
-        """Definitions that a peer has not been shown, less any that quotes a row since deleted."""
-        stored = stored_definitions(self._run.board) if self._run.view.shows_work_of_others() else {}
-        unseen = [each for each in stored.values() if each.definition.name not in trace.shown]
-        return [
-            each
-            for each in unseen
-            if each.definition in self._preferred.codebooks
-            or not (
-                self._preferred.is_unwanted(each.definition)
-                or found_in(self._run.input, each.borrowed) != each.borrowed
-            )
-        ]
-
-    @cached_property
-    def _preferred(self) -> Preferred:
-        return Preferred(self._run.board)
-
     def news(self, trace: Trace) -> list[Line]:
-        lines = []
-        for each in self._unseen(trace):
-            trace.shown[each.definition.name] = ""
-            example = f"; used on texts like {each.example!r}" if each.example else ""
-            example += f", with neighbours={each.neighbours}" * bool(each.neighbours)
-            is_users = each.definition in self._preferred.codebooks
-            example += (
-                ". This is the user's codebook: judge by its name wherever it has what the question needs"
-                * is_users
-            )
-            lines.append(
-                Line(f"- {definition_line(each.definition)}{example}", each.time, never_folds=is_users)
-            )
-        return lines
+        return self._offering.news(trace)
 
     async def llm_query(self, trace: Trace, _: Tables, prompts: list[str]) -> Message:
         trace.step.evidence.append(FreeReplies(len(prompts)))
@@ -260,7 +184,7 @@ class SemanticToolkit(Toolkit):
         misspelt = checks.misspelt(
             basis.entries[-1].code, [list(each.terms) for each in used if _picks_a_term(each)]
         )
-        return [*checks.check(trace, steps, basis), *misspelt, *self._preferred.findings(used)]
+        return [*checks.check(trace, steps, basis), *misspelt, *self._offering.preferred.findings(used)]
 
     def probes(self, steps: Sequence[Step]) -> list[tuple[Sequence[str], str]]:
         used = self._definitions(each for step in steps for each in step.evidence if not _is_empty(each))

@@ -25,13 +25,14 @@ def _key(home: Home) -> str | None:
     return digest(str(home.resolve() if isinstance(home, Path) else home)) if home else None
 
 
-def note_use(board: Board, home: Home, definition: Definition, is_trial: bool = False) -> None:
-    """A version that was only tried does not become the current one."""
-    if home:
+def note_use(board: Board, home: Home, *definitions: Definition, is_trial: bool = False) -> None:
+    """They are what the file holds now. A version that was only tried does not become the current one."""
+    used = 0 if is_trial else time.time()
+    for definition in definitions if home else ():
         board.store.run(
             "INSERT INTO codebooks VALUES (?, ?, ?, ?) "
             "ON CONFLICT DO UPDATE SET used = max(used, excluded.used)",
-            [_key(home), definition.id, board.run.id, 0 if is_trial else time.time()],
+            [_key(home), definition.id, board.run.id, used],
         )
 
 
