@@ -18,7 +18,7 @@ from delm_rlm.results import read_answers
 from delm_rlm.tally.plan import Plan
 from delm_rlm.tally.reading import groups_of, with_groups
 from delm_rlm.tally.result import Tally
-from delm_rlm.toolkits.semantic.checked import Checks, Drawn
+from delm_rlm.toolkits.semantic.checked import Checks, Drawn, run_that_drew
 from delm_rlm.toolkits.semantic.evidence import scopes
 from delm_rlm.toolkits.semantic.judgements import USER
 from delm_rlm.toolkits.semantic.label_files import LabelFile, row_id
@@ -57,7 +57,8 @@ class Checking:
     def for_file(
         store: Store, run: str | None, definition: str, file: LabelFile, input: str | None = None
     ) -> "Checking":
-        """Those that the file was written under, unless the user names a run that lacks them."""
+        """The run that drew it, and the labels that it was written under, unless the user names others."""
+        run = run or run_that_drew(store, file.definition, [row.key for row in file.rows() if row.is_blind])
         try:
             return Checking.of(store, run, definition or file.definition, input)
         except InputError:

@@ -45,6 +45,7 @@ def test_a_blind_sample_corrects_the_counts_and_later_runs_show_them(model, work
     assert sample.row_id.str[-6:].nunique() == 1
     assert sample.text.map(said).eq("bug?").mean() > 20 / 900
     filled(sample).to_csv(path, index=False)
+    workspace(tickets(30)).tally("body", LABELS)  # a later run, which the sample is not of
     assert "--labelled" in cli("check", "--sample", path).stderr, "it is not written over"
 
     found = json.loads(cli("check", "--labelled", path, "--json").stdout)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from delm_rlm.core.board import Board
 from delm_rlm.core.board.premises import UNLESS_FRESH
+from delm_rlm.core.board.store import Store
 from delm_rlm.toolkits.semantic import bias
 from delm_rlm.toolkits.semantic.audits import FEWEST_TO_REPORT
 from delm_rlm.toolkits.semantic.definition import Definition
@@ -53,6 +54,15 @@ class _Check:
         """The drawn rows up to the last that was labelled. Any such start of a draw is a random sample."""
         drawn = self.drawn if len(self.drawn) else self.labelled
         return drawn[: np.flatnonzero(np.isin(drawn, self.labelled)).max(initial=-1) + 1]
+
+
+def run_that_drew(store: Store, definition: str, keys: Collection[bytes]) -> str | None:
+    """`definition` is the start of an id."""
+    query = "SELECT run, drawn FROM checks WHERE instr(definition, ?) = 1 ORDER BY id DESC"
+    draws = store.run(query, [definition]) if definition and keys else ()
+    return next(
+        (run for run, drawn in draws if np.isin(numbers_of(keys), np.frombuffer(drawn, NUMBER)).all()), None
+    )
 
 
 class Checks:
@@ -132,9 +142,14 @@ class Checks:
             np.sort(numbers[ranked]),
             numbers[ranked[: new[-1] + 1 if len(new) == size else None]],
         )
-        if not any(
-            np.array_equal(c.drawn, drawn) and np.array_equal(c.population, population) for c in stored
-        ):
+        same = (
+            c.id
+            for c in stored
+            if np.array_equal(c.drawn, drawn) and np.array_equal(c.population, population)
+        )
+        if earlier := next(same, None):
+            self.board.store.run("UPDATE checks SET run = ? WHERE id = ?", [self.board.run.id, earlier])
+        else:
             self._add(population, drawn, drawn[:0] if len(new) else drawn)
         return [
             Drawn(
