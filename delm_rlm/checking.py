@@ -23,6 +23,7 @@ from delm_rlm.toolkits.semantic.evidence import scopes
 from delm_rlm.toolkits.semantic.judgements import USER
 from delm_rlm.toolkits.semantic.label_files import LabelFile, row_id
 from delm_rlm.toolkits.semantic.labellers import corrections
+from delm_rlm.toolkits.semantic.operators import picks_a_term
 from delm_rlm.toolkits.semantic.stored_definitions import with_id
 from delm_rlm.toolkits.semantic.texts import Row
 
@@ -164,7 +165,7 @@ def _labelled_in(store: Store, run: StoredRun, wanted: str) -> list[Checking]:
     whole, found = Basis([], [each for basis in bases for each in basis.evidence], 0), {}
     for scope in sorted(scopes(whole), key=lambda scope: scope.judged):
         is_wanted = scope.judged and scope.definition.startswith(wanted.removeprefix("labels_"))
-        if is_wanted and (definition := with_id(store, scope.definition)) and definition.kind == "labels":
+        if is_wanted and (definition := with_id(store, scope.definition)) and picks_a_term(definition):
             plan = run.request.plan and Plan.from_spec(run.request.plan)
             tally = Tally.of(answers[0], plan, bases[0]) if plan else None
             found[definition.id] = Checking(Checks(board, definition, scope), tally)

@@ -18,6 +18,7 @@ from delm_rlm.toolkits.semantic.checked import Checks
 from delm_rlm.toolkits.semantic.codebook import Codebook
 from delm_rlm.toolkits.semantic.definition import Definition
 from delm_rlm.toolkits.semantic.evidence import BY_USER, DOUBTFUL, Chosen, Scope, scopes
+from delm_rlm.toolkits.semantic.operators import picks_a_term
 from delm_rlm.toolkits.semantic.stored_definitions import with_id
 from delm_rlm.toolkits.semantic.sway import Sway
 from delm_rlm.toolkits.tables.evidence import Figures
@@ -64,6 +65,11 @@ class Answer(Generic[T]):
             raise NoAnswer(self)
         value: T = self.best_effort
         return value
+
+    @property
+    def named_ranges(self) -> dict[str, tuple[float, float]]:
+        """`range`, where a single number has the name ""."""
+        return self.range if isinstance(self.range, dict) else {"": self.range} if self.range else {}
 
     @property
     def text(self) -> str:
@@ -117,7 +123,8 @@ def read_answers(
 
 
 def _fill(answer: Answer[Any], board: Board, entry: Entry) -> list[np.ndarray]:
-    basis = board.context.basis(entry)
+    evidence = board.context.evidence([entry])
+    basis, own = board.context.basis(entry, evidence), board.context.basis_of([entry], evidence)
     answer.entry, answer.status = entry, entry.status
     answer.best_effort = values.decode(board.context.value(entry.id))
     answer.reason = "; ".join(filter(None, [answer.reason, *entry.missing]))
@@ -129,7 +136,6 @@ def _fill(answer: Answer[Any], board: Board, entry: Entry) -> list[np.ndarray]:
     for scope in judged:
         if definition := with_id(board.store, scope.definition):
             _add_labels(answer, board, definition, scope)
-    own = board.context.basis_of([entry], board.context.evidence([entry]) if entry.cells else [])
     answer.figures = own.of(Figures)
     answer.why_these_rows = [each.why for each in own.of(Chosen)]
     for sway in own.of(Sway):
@@ -147,15 +153,13 @@ def _add_labels(answer: Answer[Any], board: Board, definition: Definition, scope
     whole = Definition(**plan["codebook"]) if plan.get("codebook") else definition
     if (codebook := Codebook.of(whole, plan.get("order", ()))) not in answer.codebooks:
         answer.codebooks.append(codebook)
-    if definition.kind != "labels" or not scope.judged:
+    if not picks_a_term(definition) or not scope.judged:
         return
     counts = None if scope.standings is None else np.bincount(scope.standings, minlength=3).tolist()
     model = "small, and local" if board.run.settings.local else plain_name(board.run.settings.sub)
     marked = {"doubtful": counts and counts[DOUBTFUL], "by_user": counts and counts[BY_USER]}
     answer.labels.append({"definition": definition.name, "model": model, "rows": scope.judged} | marked)
-    if (
-        not board.run.request.plan and (checks := Checks(board, definition, scope)).exist()
-    ):  # a tally has groups too
+    if not plan and (checks := Checks(board, definition, scope)).exist():  # a tally reads its own, by group
         answer.checks += filter(None, [checks.summary()])
 
 

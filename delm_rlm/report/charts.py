@@ -1,6 +1,6 @@
 """A result as bars, before they are drawn in a terminal or in HTML."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
@@ -17,9 +17,9 @@ class Bar:
     range: tuple[int, int] | None = None
     """At 95%, from a sample or from the local model's examples."""
     parts: tuple["Bar", ...] = ()
-    doubt: tuple[int, int] | None = field(default=None, compare=False)
+    doubt: tuple[int, int] | None = None
     """How far doubtful rows could move it, if any could."""
-    checked: tuple[int, int, int] | None = field(default=None, compare=False)
+    checked: tuple[int, int, int] | None = None
     """Corrected by the user's check, with its 95% interval."""
 
 

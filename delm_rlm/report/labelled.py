@@ -11,6 +11,7 @@ from delm_rlm.report.reading import Report
 from delm_rlm.toolkits.semantic.definition import Definition
 from delm_rlm.toolkits.semantic.evidence import BLANK, REFUSED, Scope
 from delm_rlm.toolkits.semantic.judgements import USER, by_id
+from delm_rlm.toolkits.semantic.operators import picks_a_term
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Labelled:
 
     @staticmethod
     def read(report: Report, scope: Scope, definition: Definition) -> "Labelled":
-        is_labels = definition.kind == "labels"
+        is_labels = picks_a_term(definition)
         distinct, position = np.unique(scope.judgements.astype(np.int64), return_inverse=True)
         read = {BLANK: ("(blank)", 0), REFUSED: ("(refused)", 0)}
         for row in by_id(report.store, distinct):
@@ -45,7 +46,7 @@ class Labelled:
 
     @property
     def is_labels(self) -> bool:
-        return self.definition.kind == "labels"
+        return picks_a_term(self.definition)
 
     @property
     def is_located(self) -> bool:

@@ -12,7 +12,7 @@ from delm_rlm.results import Answer, read_answers
 from delm_rlm.tally.plan import Plan
 from delm_rlm.tally.reading import read_tally
 from delm_rlm.tally.result import Tally
-from delm_rlm.toolkits.semantic.operators import operator_for
+from delm_rlm.toolkits.semantic.operators import picks_a_term
 from delm_rlm.toolkits.semantic.stored_definitions import stored_definitions
 
 
@@ -58,7 +58,7 @@ class Report:
         if not spec or not answer.entry:
             return None
         plan = Plan.from_spec(spec)
-        if plan.definition and not operator_for(plan.definition).picks_a_term:
+        if plan.definition and not picks_a_term(plan.definition):
             return None
         tally = read_tally(self.board, answer, plan)
         for event in self.events:

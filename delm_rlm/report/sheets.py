@@ -81,11 +81,10 @@ def ranges(answer: Answer[Any]) -> dict[Path, tuple[float, float]]:
 
     if not answer.range:
         return {}
-    given = answer.range if isinstance(answer.range, dict) else {"": answer.range}
     _, places = named_parts(numbered(values.plain(answer.best_effort), ()))
     return {
         paths[-int(places[name]) - 1]: (low, high)
-        for name, (low, high) in given.items()
+        for name, (low, high) in answer.named_ranges.items()
         if low != high and places.get(name, 0) < 0
     }
 

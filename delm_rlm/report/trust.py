@@ -44,24 +44,25 @@ def _sway(answer: Answer[Any]) -> list[str]:
     if not (doubtful := sum(each["doubtful"] for each in answer.labels)):
         return [] if answer.checks else ["The model marked no row as doubtful, but it may still be wrong."]
     doubt = f"The model was in doubt about {counted(doubtful, 'row')}."
+    if not _is_asked(answer):
+        return [doubt]
     if answer.close_call is None:
-        return [doubt + " How far that could move this answer is not known." * _is_asked(answer)]
-    ranges = answer.range if isinstance(answer.range, dict) else {"": answer.range} if answer.range else {}
+        return [f"{doubt} How far that could move this answer is not known."]
     moving = [
         f"{one_line(_IN_PROSE.sub('', name))} {span(each)}".strip()
-        for name, each in ranges.items()
+        for name, each in answer.named_ranges.items()
         if each[0] < each[1]
     ]
-    if moving and _is_asked(answer):
+    if moving:
         more = [f"and so on for {len(moving) - MOST_LISTED:,} more"] * (len(moving) > MOST_LISTED)
         doubt += (
             f" Other labels for those could give {'; '.join(moving[:MOST_LISTED] + more)}. {_NO_INTERVAL}"
         )
-    elif not answer.close_call and _is_asked(answer):
+    elif not answer.close_call:
         doubt += " No other labels that were tried for those changed the answer."
     into = " into " + " or ".join(f'"{one_line(each)}"' for each in answer.could_be)
     turned = f"Close call: the doubtful rows could turn this answer{into * bool(answer.could_be)}."
-    return [doubt, turned] if answer.close_call and _is_asked(answer) else [doubt]
+    return [doubt, turned] if answer.close_call else [doubt]
 
 
 def _corrected(counts: dict[str, dict[str, int]], rows: int) -> str:

@@ -50,12 +50,9 @@ def groups_of(board: Board, tally: Tally) -> Groups | None:
         return None
     frame = rows_of(board, entry)
     places = places_of(tally, frame) if tally.groups else pd.Series(0, frame.index)
-    if not tally.plan.sampled:
-        return Groups(
-            places, np.array([each["rows"] - each["blank"] - each["refused"] for each in tally.groups])
-        )
+    groups, is_whole = tally.groups or [tally.summary()], not tally.plan.sampled
     return Groups(
-        places, np.array([each["rows"] - each["blank"] for each in tally.groups or [tally.summary()]])
+        places, np.array([each["rows"] - each["blank"] - each["refused"] * is_whole for each in groups])
     )
 
 

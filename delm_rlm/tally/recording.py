@@ -1,5 +1,6 @@
 """A count as a run: found in the store, or made and admitted; and made again to verify it."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import pandas as pd
@@ -19,7 +20,7 @@ from delm_rlm.toolkits.semantic.label_files import LabelFile
 from delm_rlm.toolkits.semantic.labellers import Labeller, corrections
 from delm_rlm.toolkits.semantic.labelling import Labelled, Labelling, Labellings
 from delm_rlm.toolkits.semantic.stored_definitions import store_definition
-from delm_rlm.toolkits.semantic.texts import Asked
+from delm_rlm.toolkits.semantic.texts import Asked, Row
 
 
 def labelling_for(run: Run, plan: Plan, labeller: Labeller | None = None) -> Labelling | None:
@@ -27,9 +28,12 @@ def labelling_for(run: Run, plan: Plan, labeller: Labeller | None = None) -> Lab
 
 
 async def correct(run: Run, plan: Plan, labelling: Labelling, file: LabelFile, selector: Selector) -> str:
-    selected = await selector.select(replace(plan, where=None))
-    known = selected.asked(selected.texts).texts
-    return corrections.apply(run.board, labelling.operator.definition, file, known, plan.texts)
+    definition, stored = labelling.operator.definition, labelling.judgements.caught_up()
+    known: Callable[[], Iterable[Row]] = tuple
+    if file.definition != definition.id[:6] or any(row.key not in stored for row in file.rows(definition)):
+        selected = await selector.select(replace(plan, where=None))
+        known = selected.asked(selected.texts).texts
+    return corrections.apply(run.board, definition, file, known, plan.texts)
 
 
 async def answer(gate: Gate, plan: Plan, labelling: Labelling | None, selector: Selector) -> None:
@@ -74,12 +78,9 @@ async def answer(gate: Gate, plan: Plan, labelling: Labelling | None, selector: 
 
 def _findings(board: Board, plan: Plan, counted: Counted) -> list[str]:
     """Only a codebook says that two inputs are of one kind."""
-    if (
-        counted.rows is None
-        or plan.sampled
-        or plan.only
-        or not (plan.definition and versions.is_kept(board, plan.definition))
-    ):
+    if counted.rows is None or plan.sampled or plan.only or themes.OTHER not in plan.order:
+        return []
+    if not (plan.definition and versions.is_kept(board, plan.definition)):
         return []
     is_other = (counted.rows[LABEL] == themes.OTHER).to_numpy()
     calls = (call for call in counted.evidence if isinstance(call, Judged))

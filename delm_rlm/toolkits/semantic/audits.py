@@ -9,13 +9,13 @@ import numpy as np
 
 from delm_rlm.core.board import Board
 from delm_rlm.core.board.premises import UNLESS_FRESH
+from delm_rlm.ranges import is_in
 from delm_rlm.toolkits.semantic.evidence import BLANK, Scope
 from delm_rlm.toolkits.semantic.texts import NUMBER
 
 LOW_AGREEMENT = 0.75
 MIN_ROWS_TO_AUDIT = 200
 FEWEST_TO_REPORT = 5
-_AT_ONCE = 50_000
 # A row's mark is the number of its audit, times _MARKS, plus one of the others. It is 0 with no audit.
 _AGREED, _DISPUTED, _MARKS = 1, 2, 4
 _OWN = f"FROM audits WHERE definition = :definition AND models = :models AND {UNLESS_FRESH}"
@@ -68,14 +68,14 @@ class Audits:
         for number, *groups in self._store.stream(query, self._scope):
             is_unmarked = marks == 0
             for mark, group in zip((0, _AGREED, _DISPUTED), groups, strict=True):
-                marks[is_unmarked & _is_in(numbers, np.frombuffer(group, NUMBER))] = number * _MARKS + mark
+                marks[is_unmarked & is_in(numbers, np.frombuffer(group, NUMBER))] = number * _MARKS + mark
         return marks
 
     def low_in_this_run(self, numbers: np.ndarray) -> np.ndarray | None:
         """Which of these texts were in the sample of such an audit, if there was one."""
         query = f"SELECT sample {_OWN} AND run = :run AND agreed < sampled * :low"
         for (sample,) in self._store.run(query, self._scope | {"low": LOW_AGREEMENT}):
-            return numbers > 0 if sample is None else _is_in(numbers, np.frombuffer(sample, NUMBER))
+            return numbers > 0 if sample is None else is_in(numbers, np.frombuffer(sample, NUMBER))
         return None
 
     def behind(self, scope: Scope) -> Iterator[dict[str, Any]]:
@@ -99,11 +99,3 @@ class Audits:
         if self._is_of_format_1 or scope.judged >= MIN_ROWS_TO_AUDIT:
             for row in self._store.run(query, self._scope):
                 yield Audit(*row).reported(scope.judged, 0, scope.sampled and not self._is_of_format_1)
-
-
-def _is_in(numbers: np.ndarray, ascending: np.ndarray) -> np.ndarray:
-    found = np.zeros(len(numbers), bool)
-    for start in range(0, len(numbers) if len(ascending) else 0, _AT_ONCE):
-        some = numbers[start : start + _AT_ONCE]
-        found[start : start + _AT_ONCE] = ascending.take(ascending.searchsorted(some), mode="clip") == some
-    return found

@@ -1,5 +1,6 @@
 """A definition: what to decide about each row. Judgements are stored under its id."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -51,6 +52,10 @@ class Definition:
         return Definition(
             kind, dict(sorted(flat.items())), flatten(instruction), _tidied(examples or {}, flat)
         )
+
+    @staticmethod
+    def from_json(spec: str) -> "Definition":
+        return Definition(**json.loads(spec))
 
     @property
     def spec(self) -> dict[str, Any]:

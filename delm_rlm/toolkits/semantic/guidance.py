@@ -1,6 +1,5 @@
 """What the user says of labels along with a question: codebooks, examples and corrections."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -63,7 +62,7 @@ class Guidance:
             specs = store.run(
                 "SELECT spec FROM definitions WHERE location = ? ORDER BY time DESC", [location]
             )
-            book = _fitting([Codebook.of(Definition(**json.loads(spec))) for (spec,) in specs], file)
+            book = _fitting([Codebook.of(Definition.from_json(spec)) for (spec,) in specs], file)
         return Guidance([book, *(each for each in books if each is not book)], file)
 
     @property

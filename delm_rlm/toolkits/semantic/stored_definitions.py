@@ -34,9 +34,7 @@ def stored_definitions(board: Board) -> dict[str, StoredDefinition]:
         board.run.scope,
     )
     return {
-        name: StoredDefinition(
-            Definition(**json.loads(spec)), example, made, json.loads(borrowed), neighbours
-        )
+        name: StoredDefinition(Definition.from_json(spec), example, made, json.loads(borrowed), neighbours)
         for name, spec, example, made, borrowed, neighbours in rows
     }
 
@@ -44,7 +42,7 @@ def stored_definitions(board: Board) -> dict[str, StoredDefinition]:
 def with_id(store: Store, start: str) -> Definition | None:
     """On any input."""
     spec = store.scalar("SELECT spec FROM definitions WHERE instr(id, ?) = 1", [start])
-    return spec and Definition(**json.loads(spec))
+    return spec and Definition.from_json(spec)
 
 
 def store_definition(board: Board, definition: Definition, asked: Asked, borrowed: list[str]) -> None:

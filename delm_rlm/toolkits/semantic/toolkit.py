@@ -30,6 +30,7 @@ from delm_rlm.toolkits.semantic.kernel import OTHER_LABELS
 from delm_rlm.toolkits.semantic.labelling import Labelled, Labelling, Labellings
 from delm_rlm.toolkits.semantic.neighbours import MOST_NEIGHBOURS
 from delm_rlm.toolkits.semantic.offering import Offering
+from delm_rlm.toolkits.semantic.operators import picks_a_term
 from delm_rlm.toolkits.semantic.stored_definitions import (
     definition_line,
     store_definition,
@@ -182,21 +183,21 @@ class SemanticToolkit(Toolkit):
     def check(self, trace: Trace, steps: Sequence[Step], basis: Basis) -> list[str]:
         used = self._definitions(basis.evidence)
         misspelt = checks.misspelt(
-            basis.entries[-1].code, [list(each.terms) for each in used if _picks_a_term(each)]
+            basis.entries[-1].code, [list(each.terms) for each in used if picks_a_term(each)]
         )
         return [*checks.check(trace, steps, basis), *misspelt, *self._offering.preferred.findings(used)]
 
     def probes(self, steps: Sequence[Step]) -> list[tuple[Sequence[str], str]]:
         used = self._definitions(each for step in steps for each in step.evidence if not _is_empty(each))
         unmoved = "the value ignores the labels: it is the same with random ones"
-        return [(OTHER_LABELS, unmoved)] * any(map(_picks_a_term, used))
+        return [(OTHER_LABELS, unmoved)] * any(map(picks_a_term, used))
 
     async def examine(self, answer: Examined) -> list[Evidence]:
         return [*_reasons(answer), *await self._sway(answer)]
 
     async def _sway(self, answer: Examined) -> list[Sway]:
         calls = answer.basis.of(Judged)
-        if not any(map(_picks_a_term, self._definitions(calls))):
+        if not any(map(picks_a_term, self._definitions(calls))):
             return []
         others = []
         if any(call.standings is None or DOUBTFUL in call.standings for call in calls):
@@ -210,7 +211,7 @@ class SemanticToolkit(Toolkit):
         used = self._definitions(trace.readings.evidence)
         if trace.readings.entries:  # one of them may hold labels
             used = [each.definition for each in stored_definitions(self._run.board).values()] + used
-        return [list(definition.terms) for definition in used if _picks_a_term(definition)]
+        return [list(definition.terms) for definition in used if picks_a_term(definition)]
 
     def _definitions(self, evidence: Iterable[Evidence]) -> list[Definition]:
         ids = dict.fromkeys(each.definition for each in evidence if isinstance(each, Judged))
@@ -239,10 +240,6 @@ def _reasons(answer: Examined) -> Iterator[Chosen]:
         if (size := len(scope.judgements)) < min(whole) and not scope.sampled:
             steps = (line.partition(" turns ")[0] for line in lines if line.endswith(f" rows into {size:,}"))
             yield Chosen(f"took only the rows that {next(steps, 'its code')} selects")
-
-
-def _picks_a_term(definition: Definition) -> bool:
-    return operators.installed()[definition.kind].picks_a_term
 
 
 def _is_empty(evidence: Evidence) -> bool:

@@ -15,6 +15,7 @@ import numpy as np
 
 from delm_rlm import values
 from delm_rlm.core.in_kernel.rerun import Program, Spec, report
+from delm_rlm.ranges import is_in
 from delm_rlm.toolkits.semantic import kernel
 from delm_rlm.toolkits.semantic.sway import comparable, named_parts
 from delm_rlm.toolkits.tables.lineage import Tracer
@@ -95,10 +96,8 @@ class _Turner:
         ways = list({repr((each.value, each.cells)): each for each in uniform}.values())
         keys = _foremost(base, uniform)
         counted = {tuple(each.cells.get(key, 0) for each in runs) for key in base.cells}
-        series = [
-            tuple(named_parts(each.value)[1].get(name, 0) for each in runs)
-            for name in islice(numbers, MOST_NUMBERS)
-        ]
+        by_run = [named_parts(each.value)[1] for each in runs]
+        series = [tuple(own.get(name, 0) for own in by_run) for name in islice(numbers, MOST_NUMBERS)]
         is_plain = counted.issuperset(series) and not any(each.weighs_rows for each in runs)
         if (not numbers and any(each.value != base.value for each in ways)) or len(ways) > MOST_RUNS:
             return []
@@ -132,7 +131,7 @@ class _Turner:
         if not scenario and not self._program.reproduces(value):
             raise ValueError("its code gives another value this time")
         cells = {
-            (site, *key): (number, len(rows), rows[self._is_doubtful(rows)])
+            (site, *key): (number, len(rows), rows[is_in(rows, self._doubtful)])
             for site, figure in (self._tracer.figures.items() if self._is_traced else ())
             for key, (number, rows) in figure.cells.items()
             if number is not None
@@ -141,10 +140,6 @@ class _Turner:
         numbers = {key: number for key, (number, _, _) in cells.items()}
         members = {key: own for key, (_, _, own) in cells.items()}
         return Result(scenario, comparable(value), numbers, members, weighs_rows)
-
-    def _is_doubtful(self, rows: np.ndarray) -> np.ndarray:
-        known = self._doubtful
-        return known.take(known.searchsorted(rows), mode="clip") == rows if len(known) else rows != rows
 
     def _kinds(
         self, keys: list[CellKey], uniform: list[Result], most: int, may_differ: bool

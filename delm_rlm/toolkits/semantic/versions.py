@@ -45,7 +45,7 @@ def current(board: Board, home: Home) -> Definition | None:
     spec = board.store.scalar(
         f"{query} AND {UNLESS_FRESH} ORDER BY used DESC", board.run.scope | {"file": _key(home)}
     )
-    return spec and Definition(**json.loads(spec))
+    return spec and Definition.from_json(spec)
 
 
 def superseded(board: Board) -> set[str]:
@@ -65,7 +65,7 @@ def others(board: Board, definition: Definition, home: Home = None) -> list[Vers
         FROM definitions WHERE id != :id AND {UNLESS_FRESH} GROUP BY id
         HAVING is_same_file OR max(location = :location) ORDER BY is_same_file DESC, max(time) DESC"""
     rows = board.store.run(query, board.run.scope | {"id": definition.id, "file": _key(home)})
-    found = (Version(Definition(**json.loads(spec)), bool(is_same_file)) for spec, is_same_file in rows)
+    found = (Version(Definition.from_json(spec), bool(is_same_file)) for spec, is_same_file in rows)
     return [
         each
         for each in found
@@ -84,7 +84,7 @@ def replaced(board: Board, definition: Definition, home: Home = None) -> Version
         FROM runs WHERE started < ? AND json_extract(request, '$.plan.only') IS NULL
         ORDER BY started DESC LIMIT ?"""
     for input, spec, codebooks in board.store.run(query, [board.run.started, MOST_RUNS]):
-        used = [Definition(**json.loads(spec)).id] if spec else json.loads(codebooks or "[]")
+        used = [Definition.from_json(spec).id] if spec else json.loads(codebooks or "[]")
         if definition.id in used and input != board.run.input:
             return None
         if earlier := versions.keys() & used:

@@ -70,6 +70,10 @@ def operator_for(definition: Definition) -> Operator:
     return installed()[definition.kind](definition)
 
 
+def picks_a_term(definition: Definition) -> bool:
+    return installed()[definition.kind].picks_a_term
+
+
 def define(
     kind: str,
     terms: Sequence[str] | Mapping[str, Any],
